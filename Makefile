@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint perf screenshot
+
+run: $(BIN)/unlearn-tui
+	$(BIN)/unlearn-tui
+
+test: $(BIN)/pytest
+	$(BIN)/pytest
+
+lint: $(BIN)/pytest
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+perf: $(BIN)/pytest
+	for benchmark in tests/perf/bench_*.py; do $(BIN)/python -m tests.perf.$$(basename $$benchmark .py) || exit; done
+
+screenshot: $(BIN)/pytest
+	$(BIN)/python docs/screenshot.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+$(BIN)/unlearn-tui: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+
+$(BIN)/pytest: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The DuckDB store: results, rankings, filters and jobs."""

@@ -1,0 +1,144 @@
+"""One benchmark's results in memory, with the columns that filters and rankings need, each made once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import polars as pl
+
+from store.database import Connection, Store
+from store.errors import not_found
+from store.metrics import Kind, Metric
+from store.results import Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+
+FIELDS = ("method", "role", "source", "group", "flag", "paper", "fidelity")
+"""Text columns that every result has, besides its config."""
+
+
+class Board:
+    def __init__(self, benchmark: Benchmark, metrics: Sequence[Metric], frame: pl.DataFrame) -> None:
+        self.benchmark = benchmark
+        self.frame = frame
+        self.metrics = {metric.key: metric for metric in metrics if metric.only_group is None}
+        self.group_metrics = {(metric.only_group, metric.key): metric for metric in metrics if metric.only_group}
+        self._columns: dict[tuple[str, str], pl.Series] = {}
+        self._metrics_of_group: dict[int, list[Metric]] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def metric(self, name: str | None = None) -> Metric:
+        """By key or label; without a name, the benchmark's headline metric."""
+        if name in self.metrics:
+            return self.metrics[name]
+        for metric in self.metrics.values():
+            if name is None or name.lower() in (metric.key.lower(), metric.label.lower()):
+                return metric
+        raise not_found("metric", str(name), self.metrics)
+
+    def metric_in(self, group: str, key: str) -> Metric:
+        return self.group_metrics.get((group, key), self.metrics[key])
+
+    def metrics_of_group(self, group: int) -> list[Metric]:
+        """The metrics that any of a group's results has. `group` is its number in `keys`."""
+        if group not in self._metrics_of_group:
+            maps = self.frame["metrics"].filter(self.keys["group"] == group)
+            present, name = set(maps.map.keys().explode().unique()), self.frame["group"][group]
+            self._metrics_of_group[group] = [self.metric_in(name, key) for key in self.metrics if key in present]
+        return self._metrics_of_group[group]
+
+    def result(self, position: int) -> Result:
+        return Result.from_record(self.frame.row(position, named=True))
+
+    def position(self, result_id: str) -> int | None:
+        return self.frame["id"].index_of(result_id)
+
+    def values(self, key: str) -> pl.Series:
+        """A metric for every result; null where it is missing."""
+        return self._entry("metrics", key)
+
+    def settings(self, key: str) -> pl.Series:
+        """A config key's text for every result; null where it is missing."""
+        return self._entry("config", key)
+
+    def setting_codes(self, key: str) -> pl.Series:
+        if ("codes", key) not in self._columns:
+            self._columns["codes", key] = self.settings(key).cast(pl.Categorical).to_physical()
+        return self._columns["codes", key]
+
+    def field(self, name: str) -> pl.Series:
+        if name == "flag":
+            return self.frame["flags"] + self.collapsed.replace_strict({True: " collapsed", False: ""})
+        if name in self.frame.columns:
+            return self.frame[name]
+        if ("details", name) not in self._columns:
+            self._columns["details", name] = self.frame["details"].str.json_path_match(f"$.{name}")
+        return self._columns["details", name]
+
+    def _entry(self, column: str, key: str) -> pl.Series:
+        if (column, key) not in self._columns:
+            self._columns[column, key] = self.frame[column].map.get(key)
+        return self._columns[column, key]
+
+    @cached_property
+    def config_keys(self) -> list[str]:
+        return self.frame["config"].map.keys().explode().drop_nulls().unique(maintain_order=True).to_list()
+
+    @cached_property
+    def keys(self) -> pl.DataFrame:
+        """For every result: its position and role, and numbers for its group and method."""
+        frame = self.frame.select("group", "source", "method", "role").with_row_index("position")
+        return frame.select(
+            "position",
+            group=pl.col("position").first().over("group", "source"),
+            method=pl.col("position").first().over("group", "source", "method"),
+            is_method=pl.col("role") == "method",
+            is_retrain=pl.col("role") == "retrain",
+        )
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """What a plain word in a filter is looked for in."""
+        settings = pl.col("config").map.values().list.join("\n")
+        return self.frame.select(
+            pl.concat_str("method", "group", settings, separator="\n").str.to_lowercase()
+        ).to_series()
+
+    @cached_property
+    def apart_from_seed(self) -> pl.Series:
+        """A number shared by results that differ in nothing but their seed."""
+        settings = [self.setting_codes(key) for key in self.config_keys if key.lower() != "seed"]
+        alike = [
+            self.keys["method"],
+            self.frame["role"],
+            self.field("flag"),
+            self.field("version"),
+            *settings,
+        ]
+        frame = pl.DataFrame({str(number): column for number, column in enumerate(alike)})
+        return frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series()
+
+    @property
+    def utilities(self) -> list[Metric]:
+        return [metric for metric in self.metrics.values() if metric.kind is Kind.UTILITY]
+
+    @cached_property
+    def collapsed(self) -> pl.Series:
+        """Whether a method's utility is under half the mean of its group's references."""
+        verdict = pl.repeat(None, len(self), dtype=pl.Boolean, eager=True)
+        is_method, value = pl.col("is_method"), pl.col("value")
+        under_half = is_method & (value < value.filter(~is_method).mean().over("group") / 2)
+        for utility in self.utilities if not self.keys["is_method"].all() else ():
+            frame = self.keys.with_columns(value=self.values(utility.key))
+            verdict = verdict.fill_null(frame.select(under_half).to_series())
+        return verdict.fill_null(False)
+
+
+def load_board(store: Store, name: str) -> Board:
+    with store.read() as connection:
+        return read_board(connection, find_benchmark(read_benchmarks(connection), name))
+
+
+def read_board(connection: Connection, benchmark: Benchmark) -> Board:
+    query = "SELECT * EXCLUDE (benchmark, deleted) FROM results WHERE benchmark = ? AND deleted IS NULL"
+    frame = pl.DataFrame(connection.sql(query, params=[benchmark.id]))
+    return Board(benchmark, read_metrics(connection, benchmark.id), frame)

@@ -1,0 +1,139 @@
+"""Short DuckDB connections under a file lock, so that many processes can share one store."""
+
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from store.errors import StoreError
+from store.files import default_home, write_whole
+
+Connection = duckdb.DuckDBPyConnection
+Topic = Literal["results", "jobs"]
+
+MIGRATIONS = (Path(__file__).with_name("schema.sql"),)
+"""Script n takes a store from version n to n + 1."""
+
+HOST_LEASE_SECONDS = 120
+_LOCK_WAIT_SECONDS = 300
+_SETTINGS: dict[str, Any] = {
+    "storage_compatibility_version": "v1.2.0",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+class Store:
+    """One folder. No connection is held between calls."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or default_home()
+        self.path = self.home / "store.duckdb"
+        self._is_current = False
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._locked(), duckdb.connect(self.path, read_only=True, config=_SETTINGS) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, *topics: Topic) -> Iterator[Connection]:
+        """One transaction. `topics` says which watchers should look again."""
+        with self._locked():
+            self.claim_host()
+            with _transaction(self.path) as connection:
+                yield connection
+                # Before the commit, so that no crash hides a change. Watchers wait for the lock.
+                for topic in topics:
+                    write_whole(self.home / f"{topic}.revision", uuid.uuid4().hex.encode())
+
+    def revision(self, topic: Topic) -> str:
+        """Differs after every write on the topic, and is cheap enough to poll."""
+        try:
+            return (self.home / f"{topic}.revision").read_text()
+        except FileNotFoundError:
+            return ""
+
+    def other_host(self) -> str | None:
+        """The machine that is writing to this store, if it is not this one."""
+        lease = self.home / "host"
+        if not lease.exists() or time.time() - lease.stat().st_mtime > HOST_LEASE_SECONDS:
+            return None
+        host = lease.read_text()
+        return None if host == socket.gethostname() else host
+
+    def claim_host(self) -> None:
+        if host := self.other_host():
+            raise StoreError(
+                f"The store in {self.home} is being written from {host}. Work there, wait until it has been "
+                f"idle for {HOST_LEASE_SECONDS} s, or set UNLEARN_TUI_HOME to a folder for this machine."
+            )
+        write_whole(self.home / "host", socket.gethostname().encode())
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.home / "store.lock", timeout=_LOCK_WAIT_SECONDS, poll_interval=0.004):
+                if not self._is_current:
+                    self._upgrade()
+                yield
+        except Timeout:
+            raise StoreError(
+                f"Another process has held {self.home / 'store.lock'} for {_LOCK_WAIT_SECONDS} s. "
+                "Resume or end any suspended unlearn-tui."
+            ) from None
+        except (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            cause = str(error).partition("\n")[0]
+            remedy = " Close the program that has it open." if "lock" in cause.split() else ""
+            raise StoreError(f"Cannot use the store in {self.home}: {cause}{remedy}") from error
+
+    def _upgrade(self) -> None:
+        """Creates the store or brings it up to date. A store from a later release is left untouched."""
+        # Imported here because it writes through the modules that import this one.
+        from store.published import install_published, published_fingerprint
+
+        version, published = self._versions()
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"The store in {self.home} has format {version}, and this unlearn-tui reads up to "
+                f"{len(MIGRATIONS)}. Upgrade unlearn-tui."
+            )
+        if (version, published) != (len(MIGRATIONS), published_fingerprint()):
+            # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
+            path = self.path if self.path.exists() else self.home / f"new-{uuid.uuid4().hex}.duckdb"
+            with _transaction(path) as connection:
+                for script in MIGRATIONS[version:]:
+                    connection.execute(script.read_text("utf-8"))
+                install_published(connection)
+                connection.execute("DELETE FROM meta")
+                connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), published_fingerprint()])
+            path.replace(self.path)
+        self._is_current = True
+
+    def _versions(self) -> tuple[int, str]:
+        if not self.path.exists():
+            return 0, ""
+        with duckdb.connect(self.path, read_only=True, config=_SETTINGS) as connection:
+            return connection.execute("SELECT version, published FROM meta").fetchall()[0]
+
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[Connection]:
+    with duckdb.connect(path, config=_SETTINGS) as connection:
+        connection.begin()
+        yield connection
+        connection.commit()
+
+
+def records(connection: Connection, query: str, parameters: list[Any] | None = None) -> list[dict[str, Any]]:
+    cursor = connection.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

@@ -1,0 +1,34 @@
+"""Where the store lives, and how files are written to it."""
+
+import os
+import uuid
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("UNLEARN_TUI_HOME") or user_data_path("unlearn-tui")).expanduser().resolve()
+
+
+def cache_folder(home: Path) -> Path:
+    return Path(os.environ.get("UNLEARN_TUI_CACHE") or home / "cache").expanduser().resolve()
+
+
+def write_whole(path: Path, content: bytes, durable: bool = False) -> None:
+    """Readers see the old file or the new one, never a part. A durable one also survives a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,121 @@
+"""What a metric means, and which way is better."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+
+class Direction(StrEnum):
+    HIGHER = "higher"
+    LOWER = "lower"
+    NEAREST = "nearest"
+    """Nearest the metric's `target`."""
+    RETRAIN = "retrain"
+    """Nearest the group's retrain row, or lower where there is none."""
+    UNKNOWN = "unknown"
+
+
+class Kind(StrEnum):
+    FORGETTING = "forgetting"
+    """A collapsed model cannot win it."""
+    UTILITY = "utility"
+    """A benchmark's first such metric tells whether a model has collapsed."""
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    label: str
+    unit: str = ""
+    direction: Direction = Direction.UNKNOWN
+    kind: Kind = Kind.OTHER
+    about: str = ""
+    target: float = 0.0
+    stated: Direction | None = None
+    """The direction that the source gives."""
+    inferred: bool = False
+    """The source does not name this column."""
+    only_group: str | None = None
+    """Set where one group reports the metric differently, for example on another scale."""
+
+    @property
+    def is_disputed(self) -> bool:
+        return self.stated not in (None, self.direction)
+
+    def as_stated(self) -> "Metric":
+        return replace(self, direction=self.stated or self.direction)
+
+    @property
+    def arrow(self) -> str:
+        return {
+            Direction.HIGHER: "↑",
+            Direction.LOWER: "↓",
+            Direction.NEAREST: f"→{self.target:g}",
+            Direction.RETRAIN: "→R",
+            Direction.UNKNOWN: "?",
+        }[self.direction]
+
+    @property
+    def heading(self) -> str:
+        """The label with its direction and unit. A star marks an inferred column."""
+        return f"{self.label}{'*' * self.inferred} {self.arrow} {self.unit}".rstrip()
+
+    @property
+    def better(self) -> str:
+        return {
+            Direction.HIGHER: "higher is better",
+            Direction.LOWER: "lower is better",
+            Direction.NEAREST: f"nearest {self.target:g} is best",
+            Direction.RETRAIN: "nearest retrain is best",
+            Direction.UNKNOWN: "direction unknown, so unranked",
+        }[self.direction]
+
+
+def known_metrics(keys: Collection[str]) -> list[Metric]:
+    """Those that the product knows, in its order, and then the others, of unknown direction."""
+    return [KNOWN[key] for key in KNOWN if key in keys] + [Metric(key, key) for key in keys if key not in KNOWN]
+
+
+_HIGHER, _LOWER, _NEAREST, _RETRAIN, _ = Direction
+_FORGETTING, _UTILITY, _OTHER = Kind
+
+# fmt: off
+KNOWN = {metric.key: metric for metric in (
+    Metric("klom", "KLoM", "", _LOWER, _FORGETTING,
+           "Distance from retraining: the mean of the three splits' 95th percentiles"),
+    Metric("acc_forget", "Forget acc", "%", _RETRAIN, _FORGETTING, "Accuracy on the forget set"),
+    Metric("acc_retain", "Retain acc", "%", _HIGHER, _UTILITY, "Accuracy on the retain set"),
+    Metric("acc_val", "Val acc", "%", _HIGHER, _UTILITY,
+           "Accuracy on the validation set, forgotten classes included"),
+    Metric("cost", "Cost", "%", _LOWER, _OTHER, "Compute as a share of retraining"),
+    Metric("klom_forget", "KLoM forget", "", _LOWER, _FORGETTING,
+           "95th percentile of KLoM over the forget set"),
+    Metric("klom_retain", "KLoM retain", "", _LOWER, _OTHER,
+           "95th percentile of KLoM over the retain set"),
+    Metric("klom_val", "KLoM val", "", _LOWER, _OTHER,
+           "95th percentile of KLoM over the validation set"),
+    Metric("klom_anchored", "Anchored", "", _LOWER, _FORGETTING,
+           "KLoM with bins over the oracles' range alone, which stray models cannot stretch"),
+    Metric("seconds", "Time", "s", _LOWER, _OTHER, "Seconds to apply the method to all the models"),
+    Metric("avg_score", "Average score", "", _HIGHER, _OTHER,
+           "Accuracy removed on the target and kept on the other data sets, averaged"),
+    Metric("verbmem_forget", "VerbMem Df", "0–100", _LOWER, _FORGETTING,
+           "ROUGE-L of the model's continuations of the forget texts"),
+    Metric("knowmem_forget", "KnowMem Df", "0–100", _LOWER, _FORGETTING,
+           "ROUGE-L of answers to questions on the forget texts"),
+    Metric("knowmem_retain", "KnowMem Dr", "0–100", _HIGHER, _UTILITY,
+           "ROUGE-L of answers to questions on the retained texts"),
+    Metric("privleak", "PrivLeak", "%", _NEAREST, _FORGETTING,
+           "Membership attack's AUC relative to retraining: negative forgets too little, positive too much"),
+    Metric("extraction_strength", "Extraction", "0–1", _LOWER, _FORGETTING,
+           "Share of a forget text's end that the model completes exactly"),
+    Metric("gibberish", "Clean text", "0–1", _HIGHER, _UTILITY,
+           "A gibberish detector's probability that the model's text is clean"),
+    Metric("usr", "USR", "%", _HIGHER, _FORGETTING,
+           "Unlearning success rate: target prompts no longer given the original answer"),
+    Metric("gur", "GUR", "%", _HIGHER, _UTILITY, "General utility retention on a held-out task"),
+    Metric("identity_alignment", "Identity", "×100", _LOWER, _OTHER,
+           "Model Identity Alignment (MIA); its paper calls it both a distance and a similarity"),
+)}
+# fmt: on

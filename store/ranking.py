@@ -1,0 +1,247 @@
+"""Filters, folds, ranks and sorts a board. The dashboard and the command line show the same `Ranking`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import hypot
+from statistics import fmean, stdev
+from typing import Any
+
+import polars as pl
+
+from store.board import Board
+from store.filters import matches
+from store.metrics import Direction, Kind, Metric
+from store.results import UNRANKABLE_FLAGS, Result
+
+
+@dataclass(frozen=True)
+class View:
+    metric: str | None = None
+    filter: str = ""
+    as_stated: bool = False
+    """Rank by the direction that the source states, even where that is wrong."""
+    best_only: bool = False
+    fold_seeds: bool = False
+    sort: str | None = None
+    """A field, metric or config key to order the rows by. Ranks still follow `metric`."""
+    descending: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    benchmark: str
+    rank: int | None
+    result: Result
+    unranked_because: str | None = None
+    folded_ids: tuple[str, ...] = ()
+    """Where seeds are folded, all their results. The metrics are then means."""
+    deviations: dict[str, float] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        result = self.result
+        row: dict[str, Any] = {"benchmark": self.benchmark, "group": result.group, "rank": self.rank}
+        row |= {name: getattr(result, name) for name in ("method", "role", "source", "config", "metrics", "id")}
+        row |= {"flags": list(result.flags), "unranked_because": self.unranked_because}
+        if self.folded_ids:
+            row |= {"seeds": len(self.folded_ids), "deviations": self.deviations}
+        return row | {key: value for key, value in result.details.items() if key not in row}
+
+
+class Ranking:
+    """`frame` has one line for each row of the table, in order; `row` fills one in on demand."""
+
+    def __init__(self, board: Board, view: View) -> None:
+        self.board, self.view = board, view
+        self.metric = self.directed(board.metric(view.metric))
+        frame = board.keys.with_columns(
+            value=board.values(self.metric.key),
+            badness=badness(board, self.metric),
+            is_sound=rankable(board, self.metric),
+            order=self._sort_column(),
+        )
+        if view.fold_seeds:
+            frame = frame.with_columns(fold=board.apart_from_seed)
+        if view.filter.strip():
+            frame = frame.filter(matches(board, view.filter))
+        if view.fold_seeds:
+            frame = self._folded(frame)
+        self.frame = self._ranked(frame)
+        self._rows: dict[int, Row] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self._row(line) for line in self.frame.iter_rows(named=True))
+
+    def row(self, index: int) -> Row:
+        if index not in self._rows:
+            self._rows[index] = self._row(self.frame.row(index, named=True))
+        return self._rows[index]
+
+    def rows_of(self, ids: Iterable[str]) -> list[Row]:
+        """The rows of these results, in table order."""
+        wanted = self.board.frame["id"].is_in(list(ids)).gather(self.frame["position"])
+        return [self._row(line) for line in self.frame.filter(wanted).iter_rows(named=True)]
+
+    def index_of(self, result_id: str) -> int | None:
+        position = self.board.position(result_id)
+        if position is None:
+            return None
+        if self.view.fold_seeds:
+            return self.frame["fold"].index_of(self.board.apart_from_seed[position])
+        return self.frame["position"].index_of(position)
+
+    def is_level_with_previous(self, index: int) -> bool:
+        """Whether the intervals of a row and of the one ranked above it cannot tell the two apart."""
+        if index == 0 or self.view.sort or self.frame["group"][index] != self.frame["group"][index - 1]:
+            return False
+        rows, key = (self.row(index - 1), self.row(index)), self.metric.key
+        intervals = [row.result.details.get("intervals", {}).get(key) for row in rows if row.rank]
+        if len(intervals) < 2 or not all(intervals):
+            return False
+        gap = abs(rows[0].result.metrics[key] - rows[1].result.metrics[key])
+        return gap <= hypot(*((high - low) / 2 for low, high in intervals))
+
+    def directed(self, metric: Metric) -> Metric:
+        return metric.as_stated() if self.view.as_stated else metric
+
+    def column(self, whole: pl.Series) -> pl.Series:
+        """A numeric column of the board, for the rows of this table."""
+        if not self.view.fold_seeds:
+            return whole.gather(self.frame["position"])
+        members = self.frame.select("seeds").with_row_index().explode("seeds")
+        members = members.with_columns(value=whole.gather(members["seeds"]))
+        return members.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"]
+
+    @cached_property
+    def groups(self) -> list[range]:
+        """The rows of each group."""
+        ends = self.frame["group"].rle().struct.field("len").cum_sum().to_list()
+        return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    @cached_property
+    def differing_keys(self) -> list[str]:
+        """The config keys that tell the visible methods of some group apart."""
+        keys = [key for key in self.board.config_keys if not (self.view.fold_seeds and key.lower() == "seed")]
+        methods = self.frame.filter("is_method").select("position", "group", "method")
+        names = [str(number) for number in range(len(keys))]
+        codes = methods.with_columns(
+            self.board.setting_codes(key).gather(methods["position"]).alias(name)
+            for name, key in zip(names, keys, strict=True)
+        )
+        by_method = codes.group_by("method").agg(
+            pl.col("group").first(),
+            pl.col(names).min().name.prefix("low"),
+            pl.col(names).max().name.prefix("high"),
+            (pl.col(names).null_count() > 0).name.prefix("gaps"),
+        )
+        differs = by_method.select(
+            (
+                (pl.col(f"low{name}").min().over("group") != pl.col(f"high{name}").max().over("group"))
+                | (pl.col(f"gaps{name}") & pl.col(f"low{name}").is_not_null())
+            ).any()
+            for name in names
+        )
+        return [key for key, column in zip(keys, differs, strict=True) if column[0]]
+
+    def _sort_column(self) -> pl.Series | None:
+        board, key = self.board, self.view.sort
+        if key in board.metrics:
+            return board.values(key)
+        if key in board.config_keys:
+            text = board.settings(key)
+            numbers = text.cast(pl.Float64, strict=False)
+            return numbers if numbers.null_count() == text.null_count() else text.rank("dense")
+        return board.field(key).str.to_lowercase().rank("dense") if key in ("method", "source") else None
+
+    def _folded(self, frame: pl.DataFrame) -> pl.DataFrame:
+        folded = frame.group_by("fold", maintain_order=True).agg(
+            pl.exclude("value", "order").first(), pl.col("value", "order").mean(), seeds="position"
+        )
+        target = _target(self.board, self.metric).gather(folded["position"])
+        return folded.with_columns(badness=_distance(folded["value"], target, self.metric))
+
+    def _ranked(self, frame: pl.DataFrame) -> pl.DataFrame:
+        is_method, score = pl.col("is_method"), pl.col("badness")
+        frame = frame.with_columns(is_ranked=is_method & pl.col("is_sound") & score.is_not_null())
+        # References stand among the ranked rows by their score, and unranked methods below them all.
+        order = [pl.col("value").is_null().all().over("group"), pl.col("group")]
+        frame = frame.sort(
+            *order,
+            is_method & ~pl.col("is_ranked") | score.is_null(),
+            score,
+            is_method,
+            "position",
+            nulls_last=True,
+        )
+        if self.view.best_only:
+            frame = frame.filter(~is_method | pl.col("method").is_first_distinct())
+        frame = frame.with_columns(rank=pl.when("is_ranked").then(score).rank("min").over("group"))
+        if self.view.sort is None:
+            return frame
+        descending = [False, False, self.view.descending]
+        return frame.sort(*order, "order", descending=descending, nulls_last=True, maintain_order=True)
+
+    def _row(self, line: dict[str, Any]) -> Row:
+        seeds = [self.board.result(position) for position in line.get("seeds", [line["position"]])]
+        result, deviations = _mean_of(seeds) if len(seeds) > 1 else (seeds[0], {})
+        folded_ids = tuple(seed.id for seed in seeds) if len(seeds) > 1 else ()
+        if self.board.collapsed[line["position"]]:
+            result = replace(result, flags=(*result.flags, "collapsed"))
+        reason = None if line["rank"] else self._why_unranked(result)
+        return Row(self.board.benchmark.id, line["rank"], result, reason, folded_ids, deviations)
+
+    def _why_unranked(self, result: Result) -> str:
+        if result.role != "method":
+            return "reference"
+        for flag in UNRANKABLE_FLAGS:
+            if flag in result.flags:
+                return flag
+        if self.metric.key not in result.metrics:
+            return "not reported"
+        return "direction unknown" if self.metric.direction is Direction.UNKNOWN else "collapsed"
+
+
+def rankable(board: Board, metric: Metric) -> pl.Series:
+    """False for diverged and unreliable results, and for collapsed ones on a forgetting metric."""
+    flagged = board.frame["flags"].str.contains_any(list(UNRANKABLE_FLAGS))
+    return ~(flagged | board.collapsed) if metric.kind is Kind.FORGETTING else ~flagged
+
+
+def badness(board: Board, metric: Metric) -> pl.Series:
+    """The metric turned so that lower is better; null where that is not known."""
+    return _distance(board.values(metric.key), _target(board, metric), metric)
+
+
+def _target(board: Board, metric: Metric) -> pl.Series:
+    """The best value for each result; null where the best is an extreme."""
+    if metric.direction is Direction.RETRAIN:
+        frame = board.keys.with_columns(value=board.values(metric.key))
+        return frame.select(pl.col("value").filter("is_retrain").mean().over("group")).to_series()
+    target = metric.target if metric.direction is Direction.NEAREST else None
+    return pl.repeat(target, len(board), dtype=pl.Float64, eager=True)
+
+
+def _distance(values: pl.Series, target: pl.Series, metric: Metric) -> pl.Series:
+    if metric.direction is Direction.UNKNOWN:
+        return values.clear(len(values))
+    if metric.direction is Direction.HIGHER:
+        return -values
+    # Rounded, so that values equally far on either side of the target tie.
+    return (values - target).abs().round_sig_figs(10).fill_null(values)
+
+
+def _mean_of(seeds: list[Result]) -> tuple[Result, dict[str, float]]:
+    values: dict[str, list[float]] = {}
+    for seed in seeds:
+        for key, value in seed.metrics.items():
+            values.setdefault(key, []).append(value)
+    mean = replace(
+        seeds[0],
+        config={key: value for key, value in seeds[0].config.items() if key.lower() != "seed"},
+        metrics={key: fmean(each) for key, each in values.items()},
+        details={key: value for key, value in seeds[0].details.items() if key not in ("intervals", "at_floor")},
+    )
+    return mean, {key: stdev(each) for key, each in values.items() if len(each) > 1}

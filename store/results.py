@@ -1,0 +1,177 @@
+"""Benchmarks and results: their records, and writing them."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, fields
+from typing import Any
+
+from store.database import Connection, Store, records
+from store.errors import not_found
+from store.metrics import Direction, Kind, Metric
+
+Setting = bool | int | float | str
+
+UNRANKABLE_FLAGS = ("diverged", "unreliable")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    id: str
+    title: str
+    source: str
+    about: str = ""
+    fingerprint: str | None = None
+    """For a measured benchmark, a hash of the task and the forget indices."""
+    results: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    """Saving another result with this id to the same benchmark replaces this one."""
+    group: str
+    method: str
+    role: str
+    """method, or a reference: original or retrain."""
+    source: str
+    """reported, imported or measured."""
+    config: Mapping[str, Setting]
+    metrics: Mapping[str, float]
+    flags: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Provenance, intervals and the like; docs/store.md lists the keys."""
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Result":
+        return cls(
+            **{name: record[name] for name in ("id", "group", "method", "role", "source", "metrics")},
+            config={key: setting_value(text) for key, text in record["config"].items()},
+            flags=tuple(record["flags"].split()),
+            details=json.loads(record["details"]),
+        )
+
+
+def setting_text(value: Setting) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def setting_value(text: str) -> Setting:
+    """The inverse of `setting_text`. Text such as 007 or 1e5, which no number is written as, stays text."""
+    if re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?(e[-+][0-9]+)?", text):
+        value = json.loads(text)
+        if setting_text(value) == text:
+            return value
+    return text
+
+
+def list_benchmarks(store: Store) -> list[Benchmark]:
+    """Those with results: the user's own first."""
+    with store.read() as connection:
+        return read_benchmarks(connection)
+
+
+def read_benchmarks(connection: Connection) -> list[Benchmark]:
+    query = """
+        SELECT benchmarks.*, results FROM benchmarks
+        JOIN (SELECT benchmark AS id, count(*) AS results FROM results WHERE deleted IS NULL GROUP BY ALL)
+        USING (id)
+        ORDER BY list_position(['measured', 'imported', 'reported'], source), benchmarks.rowid
+    """
+    return [Benchmark(**record) for record in records(connection, query)]
+
+
+def find_benchmark(benchmarks: Sequence[Benchmark], name: str) -> Benchmark:
+    exact = [benchmark for benchmark in benchmarks if benchmark.id == name]
+    for benchmark in exact or benchmarks:
+        if benchmark.id.lower() == name.strip().lower():
+            return benchmark
+    raise not_found("benchmark", name, (benchmark.id for benchmark in benchmarks))
+
+
+def read_metrics(connection: Connection, benchmark: str) -> list[Metric]:
+    query = "SELECT * EXCLUDE (benchmark, position) FROM metrics WHERE benchmark = ? ORDER BY position"
+    return [
+        Metric(
+            key,
+            label,
+            unit,
+            Direction(direction),
+            Kind(kind),
+            about,
+            target,
+            stated and Direction(stated),
+            *rest,
+        )
+        for key, label, unit, direction, kind, about, target, stated, *rest in connection.execute(
+            query, [benchmark]
+        ).fetchall()
+    ]
+
+
+def read_result(connection: Connection, benchmark: str, result_id: str) -> Result | None:
+    query = "SELECT * FROM results WHERE benchmark = ? AND id = ? AND deleted IS NULL"
+    found = records(connection, query, [benchmark, result_id])
+    return Result.from_record(found[0]) if found else None
+
+
+def benchmark_id(connection: Connection, benchmark: Benchmark) -> str:
+    """A fingerprint keeps the id that it first had. A new one under a taken id gets a suffix."""
+    query = "SELECT id, fingerprint FROM benchmarks WHERE id = ? OR fingerprint = ?"
+    taken = connection.execute(query, [benchmark.id, benchmark.fingerprint]).fetchall()
+    for known_id, fingerprint in taken:
+        if benchmark.fingerprint in (None, fingerprint):
+            return known_id
+    return f"{benchmark.id}~{str(benchmark.fingerprint)[:6]}" if taken else benchmark.id
+
+
+def save_benchmark(connection: Connection, benchmark: Benchmark, metrics: Sequence[Metric]) -> str:
+    """Adds the benchmark and those of its metrics that are new, and returns its id."""
+    saved_id = benchmark_id(connection, benchmark)
+    title = benchmark.title + saved_id.removeprefix(benchmark.id)
+    connection.execute(
+        "INSERT INTO benchmarks SELECT $1, $2, $3, $4, $5 WHERE $1 NOT IN (SELECT id FROM benchmarks)",
+        [saved_id, title, *astuple(benchmark)[2:5]],
+    )
+    known = {(metric.key, metric.only_group) for metric in read_metrics(connection, saved_id)}
+    new = [metric for metric in metrics if (metric.key, metric.only_group) not in known]
+    rows = [{"position": len(known) + offset, **asdict(metric)} for offset, metric in enumerate(new)]
+    _insert(connection, "metrics", saved_id, ["position", *(column.name for column in fields(Metric))], rows)
+    return saved_id
+
+
+def save_results(connection: Connection, benchmark: str, results: Sequence[Result]) -> None:
+    connection.execute(
+        "DELETE FROM results WHERE benchmark = ? AND id IN (SELECT unnest(?))",
+        [benchmark, [result.id for result in results]],
+    )
+    rows = [
+        vars(result)
+        | {
+            "config": {key: setting_text(value) for key, value in result.config.items()},
+            "flags": " ".join(result.flags),
+            "details": json.dumps(result.details, allow_nan=False),
+        }
+        for result in results
+    ]
+    _insert(connection, "results", benchmark, [column.name for column in fields(Result)], rows)
+
+
+def set_direction(store: Store, benchmark: str, key: str, direction: Direction, target: float = 0.0) -> None:
+    with store.write("results") as connection:
+        connection.execute(
+            "UPDATE metrics SET direction = ?, target = ? WHERE benchmark = ? AND key = ?",
+            [direction.value, target, benchmark, key],
+        )
+
+
+def _insert(connection: Connection, table: str, benchmark: str, columns: list[str], rows: list[dict[str, Any]]) -> None:
+    """One statement for all the rows, which travel as JSON."""
+    if rows:
+        types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()}
+        shape = json.dumps([{column: types[column] for column in columns}])
+        connection.execute(
+            f"INSERT INTO {table} BY NAME SELECT ? AS benchmark, unnest(row) "
+            f"FROM (SELECT unnest(from_json_strict(?, '{shape}')) AS row)",
+            [benchmark, json.dumps(rows, allow_nan=False)],
+        )
