@@ -1,0 +1,1 @@
+"""KLoM, ensembles, tasks and unlearning methods. Importing this package does not import torch."""

@@ -1,0 +1,37 @@
+"""Where an evaluation keeps what it has computed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from torch import Tensor
+
+Entry = dict[str, Tensor]
+
+
+class Cache:
+    """Members' entries, in memory. `engine.jobs.disk_cache` keeps them between processes.
+
+    A key names a cohort, and a kind what is kept of it, such as its weights.
+    """
+
+    def __init__(self) -> None:
+        self._keys: dict[str, dict[str, dict[int, Entry]]] = {}
+
+    def load(self, key: str, kind: str, members: Sequence[int]) -> dict[int, Entry]:
+        """Those of the members that it has."""
+        kept = self._keys.get(key, {}).get(kind, {})
+        return {member: kept[member] for member in members if member in kept}
+
+    def save(self, key: str, kind: str, entries: dict[int, Entry]) -> None:
+        """Saves all the entries or none."""
+        self._keys.setdefault(key, {}).setdefault(kind, {}).update(entries)
+
+    def drop(self, key: str) -> None:
+        self._keys.pop(key, None)
+
+    def hold(self, key: str, about: str, waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        """Keeps other jobs from building the same key meanwhile. Calls `waiting` while another holds it."""
+        return nullcontext()
+
+    def check_room(self, size: int) -> None:
+        """Raises unless this many bytes can be saved."""

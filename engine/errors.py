@@ -1,0 +1,15 @@
+"""Mistakes in what a user asked the engine to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """The message names the cause and the remedy, and is shown without a traceback."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    names = sorted(known)
+    if nearest := get_close_matches(name.lower(), names, cutoff=0.5):
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {', '.join(nearest)}?")
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or 'there are none'}.")

@@ -1,0 +1,118 @@
+"""Forget sets: the words that name one, and the training examples that they stand for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.errors import InputError
+
+SYNTAX = "class:3, class:0,1,2, random:100, random:10%, random:100@2, hardest:50 or a file of indices"
+_LARGEST_FILE = 64 << 20
+
+
+@dataclass(frozen=True)
+class ForgetSet:
+    kind: str
+    """class, random, hardest or file."""
+    words: str
+    """How a user would type it."""
+    values: tuple[int, ...] = ()
+    """The classes, or the file's indices."""
+    count: int = 0
+    draw: int = 1
+
+    @property
+    def label(self) -> str:
+        return Path(self.words).name if self.kind == "file" else self.words
+
+    def indices(self, labels: NDArray[np.int64], mean_margins: Callable[[], NDArray[np.float32]]) -> list[int]:
+        """Sorted positions in the training set. `mean_margins` gives each example's under the originals."""
+        if self.kind == "class":
+            chosen = np.flatnonzero(np.isin(labels, self.values))
+        elif self.kind == "random":
+            # RandomState, unlike Generator, promises the same numbers in every NumPy release.
+            chosen = np.random.RandomState([1, self.draw]).permutation(len(labels))[: self.count]
+        elif self.kind == "hardest":
+            chosen = np.argsort(mean_margins(), kind="stable")[: self.count]
+        else:
+            chosen = np.array(self.values)
+        _check_size(self.words, len(chosen), len(labels))
+        return np.sort(chosen).tolist()
+
+
+def parse_forget_set(text: str, classes: int, train_size: int) -> ForgetSet:
+    words = re.sub(r"\s", "", text).lower()
+    if match := re.fullmatch(r"class:(\d{1,9}(?:,\d{1,9})*)?,?", words):
+        chosen = tuple(sorted({int(label) for label in (match[1] or "").split(",") if label}))
+        if chosen and chosen[-1] >= classes:
+            raise InputError(f"There is no class {chosen[-1]}: this task has classes 0 to {classes - 1}.")
+        _check_size(words, len(chosen), classes)
+        return ForgetSet("class", "class:" + ",".join(map(str, chosen)), chosen)
+    if match := re.fullmatch(r"(random|hardest):(?:(\d{1,12})|(\d{1,9}(?:\.\d+)?)%)(?:@(\d{1,9}))?", words):
+        kind, number, percent, draw = match.groups()
+        if draw and kind == "hardest":
+            raise InputError(f"{words} has no other draws: remove the @{draw}.")
+        count = int(number) if number else round(float(percent) * train_size / 100)
+        _check_size(words, count, train_size)
+        return ForgetSet(kind, words.removesuffix("@1"), count=count, draw=int(draw or 1))
+    path = Path(text.strip()).expanduser()
+    if len(text) > 1000 or not path.is_file():
+        raise InputError(f"{text[:200]!r} is neither a forget set nor a file. Use {SYNTAX}.")
+    indices = _read_indices(path, train_size)
+    _check_size(path.name, len(indices), train_size)
+    return ForgetSet("file", str(path.resolve()), indices)
+
+
+def _check_size(words: str, size: int, whole: int) -> None:
+    if size == 0:
+        raise InputError(f"The forget set {words} is empty. Choose at least one example.")
+    if size >= whole:
+        raise InputError(f"The forget set {words} covers all the training data. Leave something to retain.")
+
+
+def _read_indices(path: Path, train_size: int) -> tuple[int, ...]:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path.name} is over {_LARGEST_FILE >> 20} MB, the limit for a file of indices.")
+    try:
+        numbers = _array_indices(path) if path.suffix.lower() == ".npy" else _text_indices(path)
+    except (ValueError, EOFError, OSError) as error:
+        raise InputError(f"Cannot read {path.name} as a .npy array or UTF-8 text: {error}") from None
+    for number in numbers:
+        if not (0 <= number < train_size and float(number).is_integer()):
+            raise InputError(
+                f"{path.name} holds {number:.12g}, but indices are whole numbers from 0 to {train_size - 1}."
+            )
+    indices = tuple(sorted({int(number) for number in numbers}))
+    if len(indices) < len(numbers):
+        raise InputError(f"{path.name} repeats an index. List each example once; a mask or labels will not do.")
+    return indices
+
+
+def _array_indices(path: Path) -> list[float]:
+    array = np.asarray(np.load(path))
+    if array.dtype.kind not in "iuf" or array.squeeze().ndim > 1:
+        raise InputError(f"{path.name} holds {array.dtype} of shape {array.shape}, not a list of indices.")
+    return array.ravel().tolist()
+
+
+def _text_indices(path: Path) -> list[float]:
+    """Numbers apart by spaces, commas or lines, as in a JSON list or one column under a header."""
+    rows = []
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), start=1):
+        cells = re.findall(r"[^\s,;\[\]\"']+", line.partition("#")[0])
+        if cells:
+            rows.append((number, cells))
+    has_header = bool(rows) and not any(re.match(r"[-+.\d]", cell) for cell in rows[0][1])
+    numbers = []
+    for number, cells in rows[has_header:]:
+        if has_header and len(cells) > 1:
+            raise InputError(f"{path.name}, line {number}: expected one column of indices, found {len(cells)}.")
+        for cell in cells:
+            if not re.fullmatch(r"[-+]?(0|[1-9]\d*)(\.0{1,2}|\.\d+[eE][-+]?\d+)?", cell):
+                raise InputError(f"{path.name}, line {number}: {cell[:40]!r} is not an index.")
+            numbers.append(float(cell))
+    return numbers

@@ -1,0 +1,164 @@
+"""Turns an ensemble's outputs into a result: metrics, flags, and the arrays that the dashboard plots."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.bench import Bench, Splits
+from engine.cohort import Outputs
+from engine.methods import Method
+from engine.request import QUICK_MODELS, Convention, Setting
+from engine.scoring import figures
+from engine.scoring.figures import Figures
+from engine.scoring.floor import Floor, noise_floor
+from engine.scoring.klom import CEILING
+from engine.scoring.noise import noise_warning
+from engine.scoring.reliability import blame, doubt, outlying_members
+
+WORST_EXAMPLES = 100
+
+
+@dataclass
+class Measurement:
+    metrics: dict[str, float] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=lambda: {"notes": []})
+    arrays: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores ensembles of `models` members on a bench."""
+
+    bench: Bench
+    models: int = 100
+    convention: Convention = "default"
+
+    def oracles(self) -> Measurement:
+        """The retrain reference. The oracles cannot be scored against themselves, so its KLoM is the floor."""
+        splits = self.bench.splits
+        measurement = self._describe(_in_order(self.bench.oracles(self.models), splits), splits)
+        floors = floors_for(splits, self.models, self.models, self.convention)
+        measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
+        measurement.details |= _floor_details(floors)
+        measurement.details["notes"].append("Its KLoM is the simulated noise floor.")
+        return measurement
+
+    def originals(self) -> Measurement:
+        measurement = self._score(_in_order(self.bench.originals(self.models), self.bench.splits), quick=False)
+        measurement.metrics |= {"cost": 0.0, "seconds": 0.0}
+        return measurement
+
+    def method(
+        self,
+        method: Method,
+        setting: Setting,
+        seed: int = 0,
+        quick: bool = False,
+        also_epochs: Iterable[int] = (),
+    ) -> Measurement:
+        self.bench.originals(self.models)
+        self.bench.oracles(self.models)
+        return self._score(self.bench.unlearned(method, setting, seed, self.models, quick, also_epochs), quick)
+
+    def _score(self, outputs: Outputs, quick: bool) -> Measurement:
+        bench, splits = self.bench, self.bench.quick_splits if quick else self.bench.splits
+        if not outputs.margins.isfinite().all():
+            return self._diverged(outputs)
+        oracle = _in_order(bench.oracles(self.models), splits).margins.to(bench.device)
+        unlearned, sizes = outputs.margins.to(bench.device), [len(split) for split in splits.values()]
+        measurement = self._describe(outputs, splits)
+        if quick:
+            original = _in_order(bench.originals(self.models), splits).margins.to(bench.device)
+            scored = figures.estimate(oracle, original, unlearned, sizes, self.convention)
+            measurement.flags.append("estimate")
+            measurement.details["unlearned_models"] = QUICK_MODELS
+        else:
+            scored = figures.measure(oracle, unlearned, sizes, self.convention)
+        add_klom(measurement, scored, splits, floors_for(splits, self.models, self.models, self.convention))
+        for name, split in splits.items():
+            worst = split[measurement.arrays[f"{name}/worst"]]
+            measurement.arrays[f"{name}/pictures"] = bench.task.pictures(bench.examples.inputs[worst].cpu())
+            measurement.arrays[f"{name}/labels"] = bench.examples.labels[worst].cpu()
+        return measurement
+
+    def _describe(self, outputs: Outputs, splits: Splits) -> Measurement:
+        """Everything but KLoM."""
+        measurement = Measurement(arrays=margin_arrays(outputs.margins, splits))
+        for name, correct in _by_split(outputs.correct, splits).items():
+            measurement.metrics[f"acc_{name}"] = 100 * int(correct.sum()) / correct.numel()
+        measurement.metrics |= self._cost(outputs)
+        if warning := noise_warning(self.models):
+            measurement.details["notes"].append(warning)
+        return measurement
+
+    def _diverged(self, outputs: Outputs) -> Measurement:
+        broken = int((~outputs.margins.isfinite().all(1)).sum())
+        note = f"Diverged: {broken} of the first {len(outputs.margins)} models gave NaN or infinite margins."
+        return Measurement(self._cost(outputs), ["diverged"], {"notes": [f"{note} Try a lower learning rate."]})
+
+    def _cost(self, outputs: Outputs) -> dict[str, float]:
+        retraining = self.bench.oracles(self.models).passes.double().mean()
+        return {
+            "cost": 100 * (outputs.passes.double().mean() / retraining).item(),
+            "seconds": self.models * outputs.seconds.mean().item(),
+        }
+
+
+def floors_for(splits: Splits, oracles: int, unlearned: int, convention: Convention) -> dict[str, Floor]:
+    """By metric key: each split's, then the headline's."""
+    floors = {f"klom_{name}": noise_floor(oracles, unlearned, len(split), convention) for name, split in splits.items()}
+    return floors | {"klom": Floor(*map(fmean, zip(*map(astuple, floors.values()), strict=True)))}
+
+
+def margin_arrays(margins: Tensor, splits: Splits) -> dict[str, Tensor]:
+    arrays = {f"{name}/margins": values for name, values in _by_split(margins, splits).items()}
+    return arrays | {f"{name}/examples": split for name, split in splits.items()}
+
+
+def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: dict[str, Floor]) -> None:
+    """Adds the figures, their intervals, the verdict on them and the per-example values."""
+    values, anchored, widths = (
+        dict(zip(floors, vector.tolist(), strict=True)) for vector in (scored.klom, scored.anchored, scored.half_width)
+    )
+    per_example = _by_split(scored.per_example.cpu(), splits)
+    measurement.metrics = values | {"klom_anchored": anchored["klom"]} | measurement.metrics
+    measurement.details |= _floor_details(floors) | {
+        "intervals": {
+            key: [max(0, value - widths[key]), min(CEILING, value + widths[key])] for key, value in values.items()
+        },
+        "anchored": anchored,
+        "klom_means": {name: scores.mean().item() for name, scores in per_example.items()},
+    }
+    for name, scores in per_example.items():
+        measurement.arrays[f"{name}/klom"] = scores
+        measurement.arrays[f"{name}/worst"] = scores.argsort(descending=True, stable=True)[:WORST_EXAMPLES]
+
+    doubts = [reason for key in floors if (reason := doubt(key, values[key], anchored[key], floors[key]))]
+    if doubts:
+        outliers = outlying_members(torch.cat([measurement.arrays[f"{name}/margins"] for name in splits], 1))
+        measurement.flags.append("unreliable")
+        measurement.details["outlying_models"] = outliers
+        measurement.details["notes"].append(f"Unreliable: {doubts[0]} {blame(outliers)}")
+    elif "estimate" not in measurement.flags:
+        measurement.details["at_floor"] = [key for key, floor in floors.items() if values[key] <= floor.high]
+
+
+def _floor_details(floors: dict[str, Floor]) -> dict[str, Any]:
+    return {
+        "floor": floors["klom"].p95,
+        "floors": {key: floor.p95 for key, floor in floors.items()},
+        "floor_bands": {key: [floor.low, floor.high] for key, floor in floors.items()},
+    }
+
+
+def _in_order(outputs: Outputs, splits: Splits) -> Outputs:
+    return outputs.on(torch.cat(list(splits.values())))
+
+
+def _by_split(values: Tensor, splits: Splits) -> dict[str, Tensor]:
+    return dict(zip(splits, values.split([len(split) for split in splits.values()], dim=-1), strict=True))

@@ -1,0 +1,19 @@
+from collections.abc import Iterator
+
+from engine.methods import Unlearning, method
+from engine.options import BatchSize, Epochs, Momentum, Rate, WeightDecay
+from engine.training import Sgd, fit_labels, train
+
+
+@method("reference", aliases=("FT",))
+def finetune(
+    run: Unlearning,
+    lr: Rate = 0.2,
+    epochs: Epochs = 5,
+    batch_size: BatchSize = 64,
+    momentum: Momentum = 0.9,
+    weight_decay: WeightDecay = 5e-4,
+) -> Iterator[None]:
+    """Go on training on the retain set alone (Golatkar et al., arXiv 1911.04933)."""
+    optimiser = Sgd(run.models.parameters, lr, momentum, weight_decay)
+    yield from train(run.models, run.retain, fit_labels, optimiser, epochs, batch_size)

@@ -1,0 +1,85 @@
+"""Typed options, declared as a function's keyword arguments and checked without torch."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from engine.errors import InputError
+
+Value = bool | int | float | str
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class About:
+    """Describes an option: `lr: Annotated[float, About("learning rate", low=0)] = 0.1`."""
+
+    help: str = ""
+    low: float | None = None
+    high: float | None = None
+
+
+Rate = Annotated[float, About("learning rate", low=0)]
+Epochs = Annotated[int, About("passes over the data", low=1, high=100_000)]
+BatchSize = Annotated[int, About("examples in a step", low=1, high=1_000_000)]
+Momentum = Annotated[float, About("SGD momentum", low=0, high=1)]
+WeightDecay = Annotated[float, About("L2 penalty", low=0)]
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: str
+    default: Value
+    help: str = ""
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str, ...] = ()
+
+    def parse(self, text: str) -> Value:
+        text = text.strip()
+        if self.kind == "bool":
+            if text.lower() not in _TRUTH:
+                raise self._wrong(text, "true or false")
+            return _TRUTH[text.lower()]
+        if self.kind == "str":
+            if self.choices and text not in self.choices:
+                raise self._wrong(text, "one of " + ", ".join(self.choices))
+            return text
+        return self._number(text)
+
+    def _number(self, text: str) -> int | float:
+        try:
+            number = float(text)
+        except ValueError:
+            raise self._wrong(text, "a number") from None
+        if not math.isfinite(number):
+            raise self._wrong(text, "a finite number")
+        if self.kind == "int" and not number.is_integer():
+            raise self._wrong(text, "a whole number")
+        if self.low is not None and number < self.low:
+            raise self._wrong(text, f"at least {self.low}")
+        if self.high is not None and number > self.high:
+            raise self._wrong(text, f"at most {self.high}")
+        return int(number) if self.kind == "int" else number
+
+    def _wrong(self, text: str, wanted: str) -> InputError:
+        return InputError(f"{self.name} must be {wanted}, not {text!r}.")
+
+
+def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:
+    """The function's arguments that have a default."""
+    options = []
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        if parameter.default is parameter.empty:
+            continue
+        hint, about = parameter.annotation, About()
+        if get_origin(hint) is Annotated:
+            hint, about = get_args(hint)[:2]
+        choices = get_args(hint) if get_origin(hint) is Literal else ()
+        kind = hint if hint in (bool, int, float, str) else type(parameter.default)
+        options.append(Option(name, kind.__name__, kind(parameter.default), **asdict(about), choices=choices))
+    return tuple(options)

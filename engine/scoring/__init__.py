@@ -1,0 +1,1 @@
+"""KLoM and what is needed to trust it: floor, anchored check, interval and quick estimate."""

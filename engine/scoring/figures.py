@@ -1,0 +1,75 @@
+"""A result's KLoM figures and their intervals. Figures come as a vector: one for each split, then the mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.scoring.estimate import predict
+from engine.scoring.klom import Binning, klom, p95
+
+_SUBSAMPLES = 32
+_SUBSAMPLED_SHARE = 0.75
+_MOST_SUBSAMPLED_EXAMPLES = 5000
+_SIMULATIONS = 4
+
+# Errors to each side of a 95% interval. tests/perf/coverage.py and quick.py measure what they cover.
+_FULL_WIDTH = 2.2
+_QUICK_WIDTH = 1.7
+_QUICK_LEAST_ERROR = 0.06
+
+
+@dataclass(frozen=True)
+class Figures:
+    per_example: Tensor
+    klom: Tensor
+    anchored: Tensor
+    half_width: Tensor
+
+
+def summarise(scores: Tensor, sizes: Sequence[int]) -> Tensor:
+    """`scores` holds the splits one after another, and `sizes` their lengths."""
+    splits = torch.stack([p95(split) for split in scores.split(list(sizes))])
+    return torch.cat([splits, splits.mean(0, keepdim=True)])
+
+
+def measure(oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning) -> Figures:
+    """The interval is for the mean figure over runs with other originals, oracles and seeds."""
+    scores, anchored = klom(oracle, unlearned, convention), klom(oracle, unlearned, "anchored")
+    error = _subsampling_error(oracle, unlearned, sizes, convention)
+    return Figures(scores, summarise(scores, sizes), summarise(anchored, sizes), _FULL_WIDTH * error)
+
+
+def estimate(oracle: Tensor, original: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning) -> Figures:
+    """Predicts what `measure` would give if every original were unlearned. The interval is for that figure."""
+    prediction = predict(oracle, original, unlearned)
+    simulations = [prediction.simulate(seed) for seed in range(_SIMULATIONS)]
+    scores = [klom(oracle, simulated, convention) for simulated in simulations]
+    figures = torch.stack([summarise(each, sizes) for each in scores])
+    anchored = torch.stack([summarise(klom(oracle, each, "anchored"), sizes) for each in simulations])
+
+    seen, without_one = len(unlearned), []
+    for left_out in range(seen):
+        others = [member for member in range(len(original)) if member != left_out]
+        partial = predict(oracle, original[[*others, left_out]], unlearned[others[: seen - 1]])
+        without_one.append(summarise(klom(oracle, partial.simulate(0), convention), sizes))
+    jackknife = torch.stack(without_one).var(0, correction=0) * (seen - 1)
+    error = (jackknife + _QUICK_LEAST_ERROR**2).sqrt()
+    return Figures(torch.stack(scores).mean(0), figures.mean(0), anchored.mean(0), _QUICK_WIDTH * error)
+
+
+def _subsampling_error(oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning) -> Tensor:
+    """Draws models without replacement: a bootstrap's duplicates would empty bins and raise the score."""
+    generator = torch.Generator().manual_seed(0)
+    splits = [
+        split[:: -(-len(split) // _MOST_SUBSAMPLED_EXAMPLES)] for split in torch.arange(sum(sizes)).split(list(sizes))
+    ]
+    sides = [side[:, torch.cat(splits)] for side in (oracle, unlearned)]
+    figures = []
+    for _ in range(_SUBSAMPLES):
+        first, second = (
+            side[torch.randperm(len(side), generator=generator)[: int(_SUBSAMPLED_SHARE * len(side))]] for side in sides
+        )
+        figures.append(summarise(klom(first, second, convention), [len(split) for split in splits]))
+    return torch.stack(figures).std(0) * (_SUBSAMPLED_SHARE / (1 - _SUBSAMPLED_SHARE)) ** 0.5

@@ -1,0 +1,81 @@
+"""KL divergence of margins, for each example (arXiv 2410.23232). docs/klom.md has the definition."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+BINS = 20
+CLIP = 100.0
+SMALLEST_SHARE = 1e-5
+CEILING = -math.log(SMALLEST_SHARE)
+
+Binning = Literal["default", "easydub", "anchored"]
+
+_NO_BIN = BINS
+# Margins scored at a time: what fits a CPU's cache, or keeps a GPU busy.
+_CHUNK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+
+
+def margins(logits: Tensor, labels: Tensor) -> Tensor:
+    """The true class's logit minus the logsumexp of the others. Classes are the last axis."""
+    by_class = logits.float().mT
+    true = labels.expand(logits.shape[:-1]).unsqueeze(-2)
+    return by_class.gather(-2, true).squeeze(-2) - by_class.scatter(-2, true, -torch.inf).logsumexp(-2)
+
+
+def klom(oracle: Tensor, unlearned: Tensor, binning: Binning = "default") -> Tensor:
+    """One score for each example, from finite margins shaped models × examples."""
+    examples = oracle.shape[1]
+    step = max(1, _CHUNK_VALUES[oracle.device.type] // (len(oracle) + len(unlearned)))
+    scores = torch.empty(examples, device=oracle.device)
+    for start in range(0, examples, step):
+        chunk = slice(start, start + step)
+        scores[chunk] = _score(oracle[:, chunk], unlearned[:, chunk], binning)
+    return scores
+
+
+def _score(oracle: Tensor, unlearned: Tensor, binning: Binning) -> Tensor:
+    precision = torch.promote_types(torch.result_type(oracle, unlearned), torch.float32)
+    oracle, unlearned = (side.to(precision).clamp(-CLIP, CLIP) for side in (oracle, unlearned))
+    low, high = oracle.amin(0), oracle.amax(0)
+    if binning != "anchored":
+        low, high = low.minimum(unlearned.amin(0)), high.maximum(unlearned.amax(0))
+    high = torch.where(high > low, high, low + 1)
+    p, q = (_counts(side, low, high, binning) for side in (oracle, unlearned))
+    if binning != "easydub":
+        return _divergence(p / len(oracle), q / len(unlearned))
+    kept = q.sum(0)
+    scores = _divergence(q / kept.clamp(min=1), p / p.sum(0).clamp(min=1))
+    # EasyDUB-code gives 0, a perfect score, when every unlearned margin is the dropped maximum.
+    return torch.where(kept > 0, scores, CEILING)
+
+
+def _counts(values: Tensor, low: Tensor, high: Tensor, binning: Binning) -> Tensor:
+    """Bins × examples. Overwrites `values`."""
+    left_out = None
+    if binning == "easydub":
+        left_out = values == high
+    elif binning == "anchored":
+        left_out = (values < low) | (values > high)
+    width = ((high - low) / BINS).clamp_(min=torch.finfo(values.dtype).tiny)
+    position = values.sub_(low).div_(width).clamp_(max=BINS - 1)
+    if left_out is not None:
+        position.masked_fill_(left_out, _NO_BIN)
+    counts = torch.zeros(BINS + 1, values.shape[1], device=values.device)
+    return counts.scatter_add_(0, position.long(), counts.new_ones(()).expand(values.shape))[:BINS]
+
+
+def _divergence(p: Tensor, q: Tensor) -> Tensor:
+    # Where p is 0 the ratio is clamped, so that the term is 0 and not NaN.
+    ratio = (p / q.clamp_(min=SMALLEST_SHARE)).clamp_(min=1e-30)
+    return ratio.log_().mul_(p).sum(0)
+
+
+def p95(scores: Tensor) -> Tensor:
+    """The 95th percentile along the last axis, linearly interpolated."""
+    position = 0.95 * (scores.shape[-1] - 1)
+    below = int(position)
+    top = scores.topk(scores.shape[-1] - below).values
+    return top[..., -1].lerp(top[..., -min(2, top.shape[-1])], position - below)

@@ -1,0 +1,45 @@
+"""scikit-learn's 1,797 handwritten digits of 8×8 pixels (Alpaydin and Kaynak, UCI), and a small MLP."""
+
+from importlib.metadata import distribution
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from engine.data import Examples
+from engine.tasks import Recipe, Task
+
+_TRAIN_SIZE = 1437
+_BRIGHTEST = 16
+
+
+def load() -> tuple[Examples, Examples]:
+    # The file behind sklearn.datasets.load_digits, whose import alone takes over a second.
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), delimiter=",", dtype=np.float32)
+    table = table[np.random.RandomState(0).permutation(len(table))]
+    examples = Examples(torch.tensor(table[:, :-1] / _BRIGHTEST), torch.tensor(table[:, -1]).long())
+    return examples[:_TRAIN_SIZE], examples[_TRAIN_SIZE:]
+
+
+def build() -> nn.Module:
+    return nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+
+
+def pictures(inputs: Tensor) -> Tensor:
+    return (inputs * 255).to(torch.uint8).view(-1, 8, 8, 1)
+
+
+task = Task(
+    name="digits",
+    about="8×8 handwritten digits and a small MLP; no download, seconds on a CPU",
+    load=load,
+    build=build,
+    recipe=Recipe(epochs=30, batch_size=64, lr=0.2, momentum=0.9, weight_decay=5e-4),
+    pictures=pictures,
+    classes=10,
+    train_size=_TRAIN_SIZE,
+    default_forget="class:3",
+    group_size=100,
+    eval_size=20_000,
+)
