@@ -1,0 +1,1 @@
+"""Runs evaluations in background processes and records them in the store."""

@@ -1,0 +1,68 @@
+"""The cache's folders: their layout, their sizes, and pruning them. Results are never kept here."""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    key: str
+    task: str
+    kind: str
+    """originals, oracles or runs."""
+    about: str
+    bytes: int
+    last_used: float
+
+
+class CacheFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, key: str) -> Path:
+        return self.root / "ensembles" / key
+
+    def lock(self, key: str) -> FileLock:
+        return FileLock(self.root / "ensemble-locks" / f"{key.replace('/', '-')}.lock")
+
+    def entries(self) -> list[CacheEntry]:
+        entries = []
+        for folder in sorted(self.path("").glob("*/*/" + "[0-9a-f]" * 16)):
+            task, kind, _ = parts = folder.parts[-3:]
+            with suppress(FileNotFoundError):  # A job may remove files meanwhile.
+                files = [file.stat() for file in folder.iterdir()]
+                about = folder / "about"
+                entries.append(
+                    CacheEntry(
+                        "/".join(parts),
+                        task,
+                        kind,
+                        about.read_text("utf-8", "replace") if about.exists() else "",
+                        sum(file.st_size for file in files),
+                        max((file.st_mtime for file in files), default=0),
+                    )
+                )
+        return entries
+
+    def prune(self, unused_days: float = 0, task: str | None = None) -> list[CacheEntry]:
+        """Removes and returns the entries unused for so long. Those that a job is building stay."""
+        return [
+            entry
+            for entry in self.entries()
+            if task in (None, entry.task)
+            and time.time() - entry.last_used >= unused_days * 86400
+            and self.remove(entry.key)
+        ]
+
+    def remove(self, key: str) -> bool:
+        try:
+            with self.lock(key).acquire(blocking=False), suppress(FileNotFoundError):
+                shutil.rmtree(self.path(key))
+        except Timeout:
+            return False
+        return True

@@ -1,0 +1,85 @@
+"""What a job keeps of the shell that launched it."""
+
+import os
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.catalog import Catalog
+from engine.digest import digest
+from engine.errors import InputError
+from store.database import Store
+from store.files import cache_folder
+
+CPU = "cpu"
+CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+@dataclass(frozen=True)
+class Launch:
+    devices: dict[str, str]
+    """The slots that the job may use: `cpu`, or GPUs' UUIDs, each with its word in CUDA_VISIBLE_DEVICES."""
+    cuda_variables: dict[str, str]
+    folder: str
+    cache: str
+    host: str
+    python: str
+    python_path: str
+
+    @classmethod
+    def here(cls, store: Store, catalog: Catalog, device: str = "auto") -> "Launch":
+        return cls(
+            devices=_devices(catalog, device.strip().lower()),
+            cuda_variables=cuda_variables(),
+            folder=str(Path.cwd()),
+            cache=str(cache_folder(store.home)),
+            host=socket.gethostname(),
+            python=sys.executable,
+            python_path=python_path(),
+        )
+
+    def environment(self, slot: str) -> dict[str, str]:
+        """For a process on that slot. On a GPU it sees just that one."""
+        inherited = {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
+        narrowed = {} if slot == CPU else {"CUDA_VISIBLE_DEVICES": self.devices[slot]}
+        return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path}
+
+
+def device_name(launch: dict[str, Any], slot: str | None) -> str:
+    return "" if slot is None else CPU if slot == CPU else f"GPU {launch['devices'][slot][:12]}"
+
+
+def cuda_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in CUDA_VARIABLES if name in os.environ}
+
+
+def python_path() -> str:
+    """With `python -P`, this makes a child import what its parent does, and no engine.py of the user's."""
+    return os.pathsep.join(dict.fromkeys(str(Path(entry).absolute()) for entry in sys.path))
+
+
+def code_stamp() -> str:
+    """Changes when the engine's files do."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest([(str(file), file.stat().st_mtime_ns) for file in files])
+
+
+def _devices(catalog: Catalog, device: str) -> dict[str, str]:
+    if device == CPU or (device == "auto" and not catalog.gpus):
+        return {CPU: CPU}
+    kind, _, index = device.partition(":")
+    if device != "auto" and (kind != "cuda" or (index and not index.isdecimal())):
+        raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:0, cuda:1 and so on.")
+    if not catalog.gpus:
+        raise InputError(
+            "No CUDA GPU is available to torch here. Check CUDA_VISIBLE_DEVICES and that torch is a CUDA "
+            "build, or use --device cpu."
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    words = visible.split(",") if visible else map(str, range(len(catalog.gpus)))
+    devices = [(uuid, word.strip()) for uuid, word in zip(catalog.gpus, words, strict=False)]
+    if index and int(index) >= len(devices):
+        raise InputError(f"There is no {device}: torch sees cuda:0 to cuda:{len(devices) - 1}.")
+    return dict([devices[int(index)]] if index else devices)

@@ -1,0 +1,139 @@
+"""What the dashboard and the command line do with jobs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from engine.catalog import Catalog
+from engine.errors import InputError
+from engine.jobs.dispatch import best_slot, dispatch, start_runner, start_runners, tend
+from engine.jobs.folder import JobFolder, Progress
+from engine.jobs.launch import Launch, device_name
+from engine.request import Request
+from store.database import Connection, Store
+from store.jobs import Job, add_job, end_job, read_job, read_jobs, update_job
+
+_TEND_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    job: Job
+    progress: Progress | None
+    """None unless the job is running."""
+
+    @property
+    def device(self) -> str:
+        return device_name(self.job.launch, self.job.slot)
+
+    @property
+    def phase(self) -> str:
+        if self.job.state == "queued":
+            return "starting" if self.job.slot else "waiting for a device"
+        return self.progress.phase if self.progress else ""
+
+    def to_json(self) -> dict[str, Any]:
+        job = self.job
+        shown = {name: getattr(job, name) for name in ("id", "state", "title", "error", "created", "started", "ended")}
+        return shown | {"device": self.device} | job.outcome | (asdict(self.progress) if self.progress else {})
+
+
+class Watcher:
+    """Follows the queue. A poll opens the database only after a change, or now and then while jobs run."""
+
+    def __init__(self, store: Store, ended: int) -> None:
+        self._store, self._ended = store, ended
+        self._jobs: list[Job] = []
+        self._revision: str | None = None
+        self._tended = 0.0
+
+    @property
+    def is_idle(self) -> bool:
+        return self._revision == self._store.revision("jobs") and not any(job.is_active for job in self._jobs)
+
+    def poll(self) -> list[JobStatus]:
+        revision = self._store.revision("jobs")
+        if revision != self._revision or (not self.is_idle and time.monotonic() - self._tended > _TEND_SECONDS):
+            self._jobs = tend(self._store, self._ended)
+            self._revision, self._tended = revision, time.monotonic()
+        return [
+            JobStatus(job, JobFolder(self._store, job.id).progress() if job.state == "running" else None)
+            for job in self._jobs
+        ]
+
+
+def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto") -> int:
+    launch = Launch.here(store, catalog, device)
+    with _changing(store) as connection:
+        job_id = add_job(connection, _title(catalog, request), asdict(request), asdict(launch))
+        JobFolder(store, job_id).reset()
+    return job_id
+
+
+def warm_up(store: Store, catalog: Catalog) -> None:
+    """Starts a runner, so that torch has loaded by the time that a job comes."""
+    if not store.other_host():
+        launch = Launch.here(store, catalog)
+        start_runner(store, launch, best_slot(store, launch.devices))
+
+
+def cancel(store: Store, job_id: int) -> None:
+    """A running job stops at its next step."""
+    with _changing(store) as connection:
+        job = read_job(connection, job_id)
+        if not job.is_active:
+            raise InputError(f"Job {job_id} is {job.state}; only a queued or running job can be cancelled.")
+        if job.state == "queued":
+            end_job(connection, job_id, "cancelled")
+        else:
+            JobFolder(store, job_id).cancel_mark.touch()
+
+
+def retry(store: Store, job_id: int) -> None:
+    """It resumes, because finished groups of members are in the cache."""
+    with _changing(store) as connection:
+        dispatch(store, connection)
+        job = read_job(connection, job_id)
+        if job.is_active or job.state == "done":
+            raise InputError(f"Job {job_id} is {job.state}; only a failed, cancelled or interrupted job is retried.")
+        JobFolder(store, job_id).reset()
+        update_job(connection, job_id, state="queued", slot=None, error=None, started=None, ended=None)
+
+
+def follow(store: Store, job_id: int) -> Iterator[JobStatus]:
+    """Yields the job's status until it has ended, and then once more."""
+    watcher = Watcher(store, ended=0)
+    while status := next((status for status in watcher.poll() if status.job.id == job_id), None):
+        yield status
+        time.sleep(0.02)
+    with store.read() as connection:
+        job = read_job(connection, job_id)
+    yield JobStatus(job, None)
+
+
+def read_log(store: Store, job_id: int) -> str:
+    with store.read() as connection:
+        read_job(connection, job_id)
+    return JobFolder(store, job_id).read_log()
+
+
+@contextmanager
+def _changing(store: Store) -> Iterator[Connection]:
+    with store.write("jobs") as connection:
+        yield connection
+        dispatch(store, connection)
+        jobs = read_jobs(connection)
+    start_runners(store, jobs)
+
+
+def _title(catalog: Catalog, request: Request) -> str:
+    method = catalog.method(catalog.task(request.task), request.method)
+    changed = [
+        f"{name}={','.join(map(str, values))}"
+        for name, values in request.grid.items()
+        if values != [method.option(name).default]
+    ]
+    kind = "sweep" if request.is_sweep else "quick" if request.quick else "confirm" if request.confirms else "full"
+    return " ".join([request.task, request.forget.label, request.method, *changed, f"({kind})"])

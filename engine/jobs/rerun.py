@@ -1,0 +1,76 @@
+"""Requests made from a row: run it again, promote an estimate, or confirm a result on fresh seeds."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine.catalog import Catalog, TaskInfo
+from engine.errors import InputError
+from engine.request import Request, make_request
+from store.results import Result
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What the launch form starts with."""
+
+    task: str
+    method: str
+    forget: str
+    options: dict[str, Any] = field(default_factory=dict)
+    run_options: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+
+
+def blank_draft(catalog: Catalog, beside: Result | None = None) -> Draft:
+    """On the benchmark of `beside`, if that is a measured result."""
+    if beside and beside.source == "measured":
+        return replace(draft_of(catalog, beside), method=_first_method(catalog, beside.details["task"]), options={})
+    task = next((task for task in catalog.tasks if task.name == "digits"), catalog.tasks[0])
+    return Draft(task.name, _first_method(catalog, task.name), task.default_forget)
+
+
+def draft_of(catalog: Catalog, result: Result) -> Draft:
+    """A measured row as it was run. For another row, the same method on a task that can run here."""
+    name = {"original": "do-nothing", "retrain": "retrain"}.get(result.role, result.method)
+    if result.source == "measured":
+        details = result.details
+        run_options = {key: details[key] for key in ("models", "seed", "draw", "convention") if key in details}
+        options = {key: value for key, value in result.config.items() if key != "seed"}
+        return Draft(details["task"], name, details["forget"], options, run_options)
+    for task in sorted(catalog.tasks, key=lambda task: task.train_size):
+        if method := _method_named(catalog, task, name):
+            note = f"{result.method} was {result.source} elsewhere. This runs {method} on {task.name}."
+            return Draft(task.name, method, task.default_forget, note=note)
+    raise InputError(f"No method here matches {result.method}. Press n to see those that can run.")
+
+
+def promotion(catalog: Catalog, result: Result) -> Request:
+    if "estimate" not in result.flags:
+        raise InputError("Only an estimate can be promoted, and this row is not one.")
+    return _request(catalog, draft_of(catalog, result))
+
+
+def confirmation(catalog: Catalog, benchmark: str, result: Result) -> Request:
+    """New originals, oracles and method seed: a sweep's winner owes some of its score to all three."""
+    if (result.source, result.role) != ("measured", "method"):
+        raise InputError("Only a method measured here can be confirmed on fresh seeds.")
+    draft = draft_of(catalog, result)
+    fresh = {name: draft.run_options[name] + 1 for name in ("seed", "draw")}
+    request = _request(catalog, replace(draft, run_options=draft.run_options | fresh))
+    return replace(request, confirms=(benchmark, result.id))
+
+
+def _request(catalog: Catalog, draft: Draft) -> Request:
+    return make_request(catalog, draft.task, draft.method, draft.forget, draft.options, **draft.run_options)
+
+
+def _first_method(catalog: Catalog, task: str) -> str:
+    methods = catalog.methods_for(catalog.task(task))
+    return next((method.name for method in methods if method.name == "finetune"), methods[0].name)
+
+
+def _method_named(catalog: Catalog, task: TaskInfo, name: str) -> str | None:
+    try:
+        return catalog.method(task, name).name
+    except InputError:
+        return None

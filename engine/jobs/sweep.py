@@ -1,0 +1,84 @@
+"""Sweeps: every setting runs quick, and the most promising few are promoted to full runs."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from engine.jobs.recorder import Recorder
+from engine.request import Setting
+from store.board import load_board
+from store.ranking import Ranking, View
+from store.results import Result
+
+# A setting is promoted only if its interval lets it beat the best full result by this much.
+_WORTHWHILE_GAIN = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def sweep(recorder: Recorder) -> str | None:
+    """Returns the winner's id: the best setting that has run in full and can be ranked."""
+    request = recorder.request
+    settings = {recorder.result_id(setting): setting for setting in request.settings}
+    is_exhaustive = request.promote >= len(settings)
+    run_settings(recorder, list(settings.values()), quick=not is_exhaustive)
+    promoted = 0
+    while candidate := _next_to_promote(_ranked(recorder, settings), promoted, request.promote):
+        promoted += 1
+        with _phase(recorder, f"full run {promoted} of at most {max(promoted, request.promote)}"):
+            recorder.evaluate(settings[candidate.id], quick=False)
+    for result in _ranked(recorder, settings):
+        if "estimate" not in result.flags:
+            recorder.annotate(recorder.benchmark_id, result.id, best_of=len(settings))
+            return result.id
+    return None
+
+
+def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> None:
+    """Runs those that the store lacks. Settings that differ only in their epochs share one pass."""
+    stored = recorder.stored(settings)
+    todo = [each for each in settings if not recorder.answers(stored.get(recorder.result_id(each)), quick)]
+    log.info("%d of %d settings are already in the store", len(settings) - len(todo), len(settings))
+    if todo:
+        recorder.prepare()
+    for setting in todo if recorder.request.again else ():
+        recorder.forget_progress(setting)
+    shares_passes = recorder.method.info.stops_at_any_epoch
+    if shares_passes:
+        todo.sort(key=lambda setting: -int(setting["epochs"]))
+    for done, setting in enumerate(todo):
+        alike = [other for other in todo[done:] if shares_passes and other | {"epochs": 0} == setting | {"epochs": 0}]
+        name = f"{len(todo)} settings" if len(todo) > 1 else recorder.method.info.name
+        with _phase(recorder, name, done, len(todo)):
+            recorder.evaluate(setting, quick, [int(other["epochs"]) for other in alike])
+
+
+def _ranked(recorder: Recorder, settings: dict[str, Setting]) -> list[Result]:
+    """Best first, without diverged, unreliable and collapsed results."""
+    ranking = Ranking(load_board(recorder.store, recorder.benchmark_id), View("klom"))
+    return [row.result for row in ranking.rows_of(settings) if row.rank]
+
+
+def _next_to_promote(ranked: list[Result], promoted: int, most: int) -> Result | None:
+    full = [result.metrics["klom"] for result in ranked if "estimate" not in result.flags]
+    # Promoted settings may turn out unreliable, so a sweep without a winner goes on for longer.
+    if promoted >= (most if full else 2 * most):
+        return None
+    for result in ranked:
+        if "estimate" in result.flags:
+            can_win = not full or result.details["intervals"]["klom"][0] < full[0] - _WORTHWHILE_GAIN
+            return result if can_win else None
+    return None
+
+
+@contextmanager
+def _phase(recorder: Recorder, name: str, done: int = 0, steps: int = 1) -> Iterator[None]:
+    """Shows the work within as one step of a phase."""
+    workshop = recorder.bench.workshop
+    report = workshop.report
+    workshop.report = lambda _, share: report(name, (done + share) / steps)
+    try:
+        workshop.report(name, 0)
+        yield
+    finally:
+        workshop.report = report
