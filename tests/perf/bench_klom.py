@@ -1,0 +1,36 @@
+"""KLoM on 100 models × 60,000 examples, against the per-example loop; and its extra memory."""
+
+import subprocess
+import sys
+
+import numpy as np
+import torch
+
+from engine.scoring.klom import klom
+from tests.perf.baselines import klom_by_example
+from tests.perf.timing import faster, heading, once, seconds
+
+MEMORY = """
+import resource, sys, torch
+from engine.scoring.klom import klom
+sides = torch.empty(2, 100, int(sys.argv[1])).normal_()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+scores = klom(*sides)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024 - scores.nbytes / 2**20)
+"""
+
+
+def main():
+    heading("KLoM")
+    oracle, unlearned = torch.randn(2, 100, 60_000, generator=torch.Generator().manual_seed(0)) * 3 + 5
+    looped = []
+    baseline = once(lambda: looped.append(klom_by_example(oracle.numpy(), unlearned.numpy())))
+    assert np.mean(np.abs(looped[0] - klom(oracle, unlearned).numpy()) < 1e-5) > 0.995
+    faster("100 × 60,000", seconds(lambda: klom(oracle, unlearned), 11), baseline, target=100)
+    for examples in (60_000, 600_000, 2_400_000):
+        extra = float(subprocess.check_output([sys.executable, "-c", MEMORY, str(examples)]))
+        print(f"memory beyond the inputs and the scores, {examples:,} examples: {extra:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Shared by the benchmarks, which print a ratio to a baseline timed in the same run."""
+
+import os
+import platform
+import time
+from statistics import median
+
+
+def seconds(work, repeats=5):
+    """The median, after one run to warm up."""
+    work()
+    return median(once(work) for _ in range(repeats))
+
+
+def once(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def faster(name, ours, baseline, target):
+    ratio = baseline / ours
+    verdict = "met" if ratio >= target else "MISSED"
+    print(f"{name}: {ours:.3f} s against {baseline:.3f} s, {ratio:.1f} times faster (target {target}: {verdict})")
+
+
+def within(name, ours, baseline, target):
+    ratio = ours / baseline
+    verdict = "met" if ratio <= target else "MISSED"
+    print(f"{name}: {ours:.3f} s against {baseline:.3f} s, {ratio:.2f} times as long (limit {target}: {verdict})")
+
+
+def heading(title):
+    print(f"\n{title} ({platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()})")

@@ -1,0 +1,47 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import sys
+
+import typer
+
+from engine.errors import InputError
+from store.errors import StoreError
+from tui.cli import cache, evaluate, jobs, klom, results
+
+app = typer.Typer(
+    help="Rank machine-unlearning methods and score them with KLoM. With no command, opens the dashboard.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (results.benchmarks, results.rank, evaluate.methods, evaluate.run, evaluate.sweep, klom.klom):
+    app.command()(command)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(cache.app, name="cache")
+
+
+@app.callback(invoke_without_command=True)
+def dashboard(
+    context: typer.Context,
+    ascii_only: bool = typer.Option(False, "--ascii", help="Draw the dashboard with ASCII alone."),
+    version: bool = typer.Option(False, "--version", help="Print the version."),
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(metadata.version("unlearn-tui"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        from tui.start import open_dashboard
+
+        open_dashboard(ascii_only)
+
+
+def run_command_line() -> None:
+    try:
+        app(prog_name="unlearn-tui")
+    except (InputError, StoreError, OSError) as mistake:
+        from tui.text import plain_lines
+
+        sys.exit(f"error: {plain_lines(str(mistake))}")

@@ -1,0 +1,61 @@
+"""The commands for the cache of trained ensembles."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from engine.errors import unknown
+from tui.cli.output import Format, FormatOption, print_records, tell
+
+if TYPE_CHECKING:
+    from engine.jobs.cache_folder import CacheEntry
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
+    """Show the cache's disk use, or prune it."""
+    if context.invoked_subcommand:
+        return
+    from engine.jobs.cache_folder import CacheFolder
+    from store.files import cache_folder, default_home
+
+    folder = CacheFolder(cache_folder(default_home()))
+    size = _print_entries(folder.entries(), output)
+    tell(f"{size} in {folder.root}. `unlearn-tui cache prune` frees it and keeps every result.")
+
+
+@app.command()
+def prune(
+    unused_days: Annotated[float, typer.Option(min=0, help="Only what has not been used for so long.")] = 0,
+    task: Annotated[str | None, typer.Option(help="Only this task's ensembles.")] = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Remove cached ensembles, which later runs train again. Results are never removed."""
+    from engine.jobs.cache_folder import CacheFolder
+    from store.database import Store
+    from store.deletion import empty_trash
+    from store.files import cache_folder
+
+    store = Store()
+    folder = CacheFolder(cache_folder(store.home))
+    if task and task not in (tasks := {entry.task for entry in folder.entries()}):
+        raise unknown("cached task", task, tasks)
+    tell(f"Freed {_print_entries(folder.prune(unused_days, task), output)}.")
+    empty_trash(store)
+
+
+def _print_entries(entries: "list[CacheEntry]", output: Format) -> str:
+    """Returns their total size."""
+    records = [
+        vars(entry) | {"size": _size(entry.bytes), "used": time.strftime("%F %H:%M", time.localtime(entry.last_used))}
+        for entry in entries
+    ]
+    print_records(records, ["task", "kind", "about", "size", "used"], output)
+    return _size(sum(entry.bytes for entry in entries))
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

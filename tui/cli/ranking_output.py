@@ -1,0 +1,59 @@
+"""Prints a ranking, or some of its rows."""
+
+import sys
+from collections.abc import Collection
+
+from rich.console import Console
+from rich.text import Text
+
+from store.ranking import Ranking
+from store.wording import config_text, direction_note
+from tui.cli.output import Format, print_json, print_table
+from tui.group_layout import GroupLayout
+from tui.text import Palette, plain
+
+_WIDTH_WHEN_PIPED = 400
+
+
+def print_ranking(ranking: Ranking, output: Format, ids: Collection[str] | None = None) -> None:
+    if output is Format.TABLE:
+        _print_groups(ranking, ids)
+        return
+    rows = list(ranking) if ids is None else ranking.rows_of(ids)
+    if output is Format.JSON:
+        print_json([row.to_json() for row in rows])
+        return
+    keys = list(ranking.board.metrics)
+    cells = [
+        [
+            *(row.result.group, row.rank, row.result.method, row.result.role, row.result.source),
+            *(config_text(row.result.config), " ".join(row.result.flags), *map(row.result.metrics.get, keys)),
+        ]
+        for row in rows
+    ]
+    print_table(["group", "rank", "method", "role", "source", "config", "flags", *keys], cells, output)
+
+
+def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
+    """With `ids`, just those rows and their groups' references."""
+    console = Console(soft_wrap=True, highlight=False)
+    width = console.width if console.is_terminal else _WIDTH_WHEN_PIPED
+
+    def show(line: Text) -> None:
+        line.rstrip()
+        console.print(line) if console.is_terminal else sys.stdout.write(line.plain + "\n")
+
+    board, metric = ranking.board, ranking.board.metrics[ranking.metric.key]
+    note = f" · {metric.label}: {direction_note(metric, ranking.view.as_stated)}"
+    show(Text.assemble((plain(board.benchmark.title), "bold"), plain(note)))
+    if not len(ranking):
+        show(Text("No result passes the filter."))
+    wanted = None if ids is None else {ranking.index_of(result_id) for result_id in ids}
+    for rows in ranking.groups:
+        if wanted is None or not wanted.isdisjoint(rows):
+            layout = GroupLayout(ranking, rows, width, Palette())
+            for line in (Text(), layout.heading(), layout.header()):
+                show(line)
+            for index in rows:
+                if wanted is None or index in wanted or not ranking.frame["is_method"][index]:
+                    show(layout.line(index))

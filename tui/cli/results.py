@@ -1,0 +1,35 @@
+"""The commands that read results."""
+
+from typing import Annotated
+
+import typer
+
+from tui.cli.output import Format, FormatOption, print_records
+
+
+def benchmarks(output: FormatOption = Format.TABLE) -> None:
+    """List the benchmarks."""
+    from store.database import Store
+    from store.results import list_benchmarks
+
+    records = [vars(benchmark) for benchmark in list_benchmarks(Store())]
+    print_records(records, ["id", "title", "source", "results"], output)
+
+
+def rank(
+    benchmark: Annotated[str, typer.Argument(help="An id from `benchmarks`.")],
+    metric: Annotated[str | None, typer.Option(help="Default: the benchmark's headline metric.")] = None,
+    query: Annotated[str, typer.Option("--filter", help="Such as 'method:ga,npo lr<=1e-3'.")] = "",
+    stated: Annotated[bool, typer.Option("--stated", help="Rank in the direction that the source states.")] = False,
+    best: Annotated[bool, typer.Option("--best", help="Keep each method's best setting.")] = False,
+    fold_seeds: Annotated[bool, typer.Option("--fold-seeds", help="Average over seeds.")] = False,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print a benchmark's ranked table."""
+    from store.board import load_board
+    from store.database import Store
+    from store.ranking import Ranking, View
+    from tui.cli.ranking_output import print_ranking
+
+    view = View(metric, query, as_stated=stated, best_only=best, fold_seeds=fold_seeds)
+    print_ranking(Ranking(load_board(Store(), benchmark), view), output)

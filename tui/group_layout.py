@@ -1,0 +1,179 @@
+"""Lays out one group of a ranking as lines of text, for the dashboard and for `rank`.
+
+Each group has its own columns, because groups report different metrics on different scales.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import cast
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from store.metrics import Kind, Metric
+from store.ranking import Ranking, Row
+from store.wording import config_text, decimals, number, remarks
+from tui.text import Palette, bar, fit, plain
+
+_SAMPLED_ROWS = 40
+_GAP = 2
+_WIDEST_NAME = 28
+_WIDEST_CONFIG = 64
+_NARROWEST_CONFIG = 14
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str | None
+    """What a click on its header sorts by."""
+    title: str
+    width: int
+    cell: Callable[[Row], tuple[str, str]]
+    """The text and its style."""
+    right: bool = False
+
+
+class GroupLayout:
+    def __init__(
+        self,
+        ranking: Ranking,
+        rows: range,
+        width: int,
+        palette: Palette,
+        hidden: Collection[str] = (),
+        scrolled: int = 0,
+    ) -> None:
+        """`scrolled` metric columns are skipped; the ranked metric and its utility always stay."""
+        self._ranking, self._palette, self._width = ranking, palette, width
+        ends = dict.fromkeys([*rows[: _SAMPLED_ROWS * 3 // 4], *rows[-_SAMPLED_ROWS // 4 :]])
+        self._sample = [ranking.row(index) for index in ends]
+        metrics = ranking.board.metrics_of_group(ranking.frame["group"][rows.start])
+        metrics = [ranking.directed(metric) for metric in metrics]
+        self._ranked = next((metric for metric in metrics if metric.key == ranking.metric.key), None)
+        self._utility = next((metric for metric in metrics if metric.kind is Kind.UTILITY), None)
+        pinned = [self._ranked] if self._ranked else []
+        if self._ranked and self._ranked.kind is Kind.FORGETTING and self._utility:
+            pinned.append(self._utility)
+        others = [metric for metric in metrics if metric not in pinned and metric.key not in hidden]
+        values = ranking.frame["value"].slice(rows.start, len(rows)).abs()
+        self._largest = cast(float, values.max() or 1.0)
+        self._rank_width = max(2, len(str(len(rows))))
+        self.columns, self.columns_left_out = self._columns(pinned, others[min(scrolled, max(0, len(others) - 1)) :])
+
+    def heading(self) -> Text:
+        result, palette = self._sample[0].result, self._palette
+        paper = result.details.get("paper", "")
+        name = paper if result.group and result.group in paper else result.group
+        parts = [result.source, *([paper] if paper and name != paper else [])]
+        if self._ranked is None:
+            parts.append(f"{self._ranking.metric.label} not reported")
+        elif self._ranked.kind is Kind.FORGETTING and self._utility is None:
+            parts.append("utility not reported")
+        if any(column.title.count("* ") for column in self.columns):
+            parts.append("* column inferred")
+        text = Text.assemble((f" {plain(name)}".rstrip(), f"bold {palette.accent}"))
+        text.append(plain(" · " * bool(name) + " " * (not name) + " · ".join(parts)), palette.muted)
+        return text
+
+    def header(self) -> Text:
+        view = self._ranking.view
+        text = Text(f" {'#':>{self._rank_width + 1}} ", self._palette.muted)
+        for column in self.columns:
+            is_sorted = column.key is not None and column.key == view.sort
+            style = "bold underline" if is_sorted else "bold" if column.key == self._ranking.metric.key else ""
+            text.append(" ").append(fit(column.title, column.width, column.right), style).append(" ")
+        if self.columns_left_out:
+            text.append(f"+{self.columns_left_out}")
+        return text
+
+    def line(self, index: int, is_marked: bool = False) -> Text:
+        row, palette = self._ranking.row(index), self._palette
+        level = "≈" if self._ranking.is_level_with_previous(index) else ""
+        rank = f"{level}{row.rank or '·'}".rjust(self._rank_width + 1)
+        text = Text("●" if is_marked else " ", "" if row.rank else palette.muted)
+        text.stylize(palette.warning)
+        text.append(f"{rank} ", f"bold {palette.good}" if row.rank == 1 else "")
+        for column in self.columns:
+            content, style = column.cell(row)
+            text.append(f" {fit(content, column.width, column.right)} ", style)
+        return text
+
+    def column_at(self, x: int) -> str | None:
+        x -= self._rank_width + 3
+        for column in self.columns:
+            if 0 <= x < column.width + _GAP:
+                return column.key
+            x -= column.width + _GAP
+        return None
+
+    def _columns(self, pinned: list[Metric], others: list[Metric]) -> tuple[list[Column], int]:
+        """Gives room in order of need: name, pinned metrics, remarks, config, bar, other metrics."""
+        name = self._column("method", "method", self._name, _WIDEST_NAME)
+        values = [self._metric_column(metric) for metric in pinned]
+        notes = self._column(None, "", self._remarks, 12 if self._width < 110 else 34)
+        config = self._column("config", "config", self._config, _WIDEST_CONFIG)
+        room = self._width - self._rank_width - 6 - sum(column.width + _GAP for column in [name, *values, notes])
+        if config.width:
+            share = room if room < 48 else room // 2
+            config = replace(config, width=min(config.width, max(_NARROWEST_CONFIG, share - _GAP)))
+            room -= config.width + _GAP
+        if room < 0:
+            name = replace(name, width=max(min(name.width, 10), name.width + room))
+        if self._ranked and room >= 26:
+            width = min(16, room // 5)
+            values.insert(1, Column(None, "", width, lambda row: self._bar(row, width)))
+            room -= width + _GAP
+        shown = 0
+        for metric in others:
+            column = self._metric_column(metric)
+            room -= column.width + _GAP
+            if room < 0:
+                break
+            values.append(column)
+            shown += 1
+        return [column for column in [name, config, *values, notes] if column.width], len(others) - shown
+
+    def _column(self, key: str | None, title: str, cell: Callable[[Row], tuple[str, str]], most: int) -> Column:
+        widest = max(cell_len(cell(row)[0]) for row in self._sample)
+        return Column(key, title, min(most, max(widest, len(title))) if widest else 0, cell)
+
+    def _metric_column(self, metric: Metric) -> Column:
+        key, is_ranked = metric.key, metric == self._ranked
+        places = decimals([row.result.metrics[key] for row in self._sample if key in row.result.metrics])
+
+        def cell(row: Row) -> tuple[str, str]:
+            value, text = row.result.metrics.get(key), number(row.result.metrics.get(key), places)
+            if value is not None and "estimate" in row.result.flags:
+                text = f"~{text}"
+            return text + spread(row).ljust(spread_width), "bold" if is_ranked and row.rank else ""
+
+        def spread(row: Row) -> str:
+            if key in row.deviations:
+                return f" ± {number(row.deviations[key], max(places, 2))}"
+            interval = row.result.details.get("intervals", {}).get(key) if is_ranked else None
+            value = row.result.metrics.get(key, 0)
+            return f" ±{max(value - interval[0], interval[1] - value):.2f}" if interval else ""
+
+        spread_width = max(len(spread(row)) for row in self._sample)
+        title = plain(metric.heading)
+        widest = max(len(cell(row)[0]) for row in self._sample)
+        # Rows beyond the sample may be a little wider.
+        slack = 2 * (len(self._sample) >= _SAMPLED_ROWS)
+        return Column(key, title, max(min(_WIDEST_NAME, cell_len(title)), widest + slack), cell, right=True)
+
+    def _name(self, row: Row) -> tuple[str, str]:
+        return plain(row.result.method), "italic" if row.result.role != "method" else "bold" if row.rank == 1 else ""
+
+    def _config(self, row: Row) -> tuple[str, str]:
+        return plain(config_text(row.result.config, self._ranking.differing_keys)), self._palette.muted
+
+    def _remarks(self, row: Row) -> tuple[str, str]:
+        words, palette = remarks(row, self._ranking.metric), self._palette
+        grave = {"diverged", "unreliable", "collapsed"}.intersection(words)
+        style = palette.bad if grave else palette.good if "at floor" in words else palette.muted
+        return plain(", ".join(words)), palette.warning if "estimate" in words and not grave else style
+
+    def _bar(self, row: Row, width: int) -> tuple[str, str]:
+        value = row.result.metrics.get(self._ranking.metric.key, 0)
+        style = self._palette.accent if row.rank else self._palette.muted
+        return bar(abs(value) / self._largest, width), style
