@@ -8,7 +8,7 @@ import polars as pl
 from store.database import Connection, Store
 from store.errors import not_found
 from store.metrics import Kind, Metric
-from store.results import Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+from store.results import UNRANKABLE_FLAGS, Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
 
 FIELDS = ("method", "role", "source", "group", "flag", "paper", "fidelity")
 """Text columns that every result has, besides its config."""
@@ -116,6 +116,22 @@ class Board:
         ]
         frame = pl.DataFrame({str(number): column for number, column in enumerate(alike)})
         return frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series()
+
+    def rankable(self, metric: Metric) -> pl.Series:
+        """False for diverged and unreliable results, and for collapsed ones on a forgetting metric."""
+        return ~(self._is_flagged | self.collapsed) if metric.kind is Kind.FORGETTING else ~self._is_flagged
+
+    @cached_property
+    def _is_flagged(self) -> pl.Series:
+        return self.frame["flags"].str.contains_any(list(UNRANKABLE_FLAGS))
+
+    @cached_property
+    def has_margins(self) -> bool:
+        return self.frame["details"].str.contains('"margins"', literal=True).any()
+
+    def reference(self, group: str, role: str) -> Result | None:
+        position = ((self.frame["role"] == role) & (self.frame["group"] == group)).index_of(True)
+        return None if position is None else self.result(position)
 
     @property
     def utilities(self) -> list[Metric]:

@@ -1,5 +1,6 @@
 """Filters, folds, ranks and sorts a board. The dashboard and the command line show the same `Ranking`."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import polars as pl
 
 from store.board import Board
 from store.filters import matches
-from store.metrics import Direction, Kind, Metric
+from store.metrics import Direction, Metric
 from store.results import UNRANKABLE_FLAGS, Result
 
 
@@ -54,19 +55,16 @@ class Ranking:
     def __init__(self, board: Board, view: View) -> None:
         self.board, self.view = board, view
         self.metric = self.directed(board.metric(view.metric))
-        frame = board.keys.with_columns(
-            value=board.values(self.metric.key),
-            badness=badness(board, self.metric),
-            is_sound=rankable(board, self.metric),
-            order=self._sort_column(),
-        )
+        frame = board.keys.with_columns(order=self._sort_column())
         if view.fold_seeds:
             frame = frame.with_columns(fold=board.apart_from_seed)
         if view.filter.strip():
             frame = frame.filter(matches(board, view.filter))
         if view.fold_seeds:
-            frame = self._folded(frame)
-        self.frame = self._ranked(frame)
+            frame = frame.group_by("fold", maintain_order=True).agg(
+                pl.exclude("order").first(), pl.col("order").mean(), seeds="position"
+            )
+        self.frame = self._ranked(frame.hstack(self._scores(frame, self.metric)))
         self._rows: dict[int, Row] = {}
 
     def __len__(self) -> int:
@@ -107,13 +105,12 @@ class Ranking:
     def directed(self, metric: Metric) -> Metric:
         return metric.as_stated() if self.view.as_stated else metric
 
-    def column(self, whole: pl.Series) -> pl.Series:
-        """A numeric column of the board, for the rows of this table."""
-        if not self.view.fold_seeds:
-            return whole.gather(self.frame["position"])
-        members = self.frame.select("seeds").with_row_index().explode("seeds")
-        members = members.with_columns(value=whole.gather(members["seeds"]))
-        return members.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"]
+    def scores(self, key: str) -> pl.DataFrame:
+        """Any metric for the rows of this table: its `value`, its `badness`, and whether it `is_sound`."""
+        return self._scores(self.frame, self.directed(self.board.metrics[key]))
+
+    def group_of(self, index: int) -> range:
+        return self.groups[bisect_right(self.groups, index, key=lambda rows: rows.start) - 1]
 
     @cached_property
     def groups(self) -> list[range]:
@@ -156,12 +153,21 @@ class Ranking:
             return numbers if numbers.null_count() == text.null_count() else text.rank("dense")
         return board.field(key).str.to_lowercase().rank("dense") if key in ("method", "source") else None
 
-    def _folded(self, frame: pl.DataFrame) -> pl.DataFrame:
-        folded = frame.group_by("fold", maintain_order=True).agg(
-            pl.exclude("value", "order").first(), pl.col("value", "order").mean(), seeds="position"
+    def _scores(self, frame: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+        """`badness` is the metric turned so that lower is better; it is null where that is not known."""
+        whole, positions = self.board.values(metric.key), frame["position"]
+        values = whole.gather(positions)
+        if self.view.fold_seeds:
+            seeds = frame.select("seeds").with_row_index().explode("seeds")
+            seeds = seeds.with_columns(value=whole.gather(seeds["seeds"]))
+            values = seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"].head(len(frame))
+        return pl.DataFrame(
+            {
+                "value": values,
+                "badness": _distance(values, _target(self.board, metric).gather(positions), metric),
+                "is_sound": self.board.rankable(metric).gather(positions),
+            }
         )
-        target = _target(self.board, self.metric).gather(folded["position"])
-        return folded.with_columns(badness=_distance(folded["value"], target, self.metric))
 
     def _ranked(self, frame: pl.DataFrame) -> pl.DataFrame:
         is_method, score = pl.col("is_method"), pl.col("badness")
@@ -202,17 +208,6 @@ class Ranking:
         if self.metric.key not in result.metrics:
             return "not reported"
         return "direction unknown" if self.metric.direction is Direction.UNKNOWN else "collapsed"
-
-
-def rankable(board: Board, metric: Metric) -> pl.Series:
-    """False for diverged and unreliable results, and for collapsed ones on a forgetting metric."""
-    flagged = board.frame["flags"].str.contains_any(list(UNRANKABLE_FLAGS))
-    return ~(flagged | board.collapsed) if metric.kind is Kind.FORGETTING else ~flagged
-
-
-def badness(board: Board, metric: Metric) -> pl.Series:
-    """The metric turned so that lower is better; null where that is not known."""
-    return _distance(board.values(metric.key), _target(board, metric), metric)
 
 
 def _target(board: Board, metric: Metric) -> pl.Series:

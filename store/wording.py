@@ -55,5 +55,5 @@ def direction_note(metric: Metric, as_stated: bool) -> str:
         return metric.better
     stated = metric.as_stated().better
     if as_stated:
-        return f"ranked as the source states ({stated}), though {metric.better}"
-    return f"{metric.better}, though the source states that {stated}"
+        return f"as the source states, {stated}; rightly, {metric.better}"
+    return f"{metric.better}; the source states {stated}"

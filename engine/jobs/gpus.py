@@ -15,6 +15,11 @@ class Gpu:
     used: int
     total: int
 
+    @property
+    def summary(self) -> str:
+        load = "" if self.load is None else f" {self.load}%"
+        return f"GPU{self.index}{load} {self.used / 2**30:.0f}/{self.total / 2**30:.0f}G"
+
 
 def gpus() -> list[Gpu]:
     found = []

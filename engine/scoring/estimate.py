@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.scoring.klom import CLIP
+from engine.scoring import CLIP
 
 _TINY = 1e-12
 

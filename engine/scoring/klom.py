@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-BINS = 20
-CLIP = 100.0
+from engine.scoring import BINS, CLIP
+
 SMALLEST_SHARE = 1e-5
 CEILING = -math.log(SMALLEST_SHARE)
 

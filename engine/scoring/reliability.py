@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from engine.scoring import CLIP
 from engine.scoring.floor import Floor
-from engine.scoring.klom import CLIP
 
 _MOST_EXAMPLES = 2000
 _MOST_NAMED = 8

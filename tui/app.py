@@ -1,0 +1,237 @@
+"""The dashboard. It wires the screens to the session, and does nothing else."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from engine.errors import InputError
+from store.errors import StoreError
+from store.ranking import Ranking
+from tui.dialogs.picker import Choice
+from tui.dialogs.reading import Reading
+from tui.help import commands, help_page
+from tui.launcher import Launcher
+from tui.look import DARK, LIGHT, AsciiOnly, palette_of
+from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged
+from tui.screens.page import PAGES, Page
+from tui.screens.results import ResultsPage
+from tui.session import Session
+from tui.text import Palette, plain
+
+if TYPE_CHECKING:
+    from engine.jobs.queue import JobStatus
+
+_SETTLING_SECONDS = 0.5
+
+
+def _page(module: str, name: str) -> Page:
+    return getattr(import_module(f"tui.screens.{module}"), name)()
+
+
+class Dashboard(App[None]):
+    TITLE = "unlearn-tui"
+    CSS_PATH = "app.tcss"
+    COMMAND_PALETTE_BINDING = "colon"
+    MODES = {
+        "margins": partial(_page, "margins", "MarginsPage"),
+        "tradeoff": partial(_page, "tradeoff", "TradeOffPage"),
+        "jobs": partial(_page, "jobs", "JobsPage"),
+    }
+    BINDINGS = [
+        *(
+            Binding(str(number), f"go('{name}')", title, show=False, tooltip=f"Go to {title}")
+            for number, (name, title) in enumerate(PAGES.items(), start=1)
+        ),
+        Binding("n", "new", "New", tooltip="Launch an evaluation or a sweep"),
+        Binding("b", "pick_benchmark", "Benchmark", show=False, tooltip="Choose a benchmark"),
+        Binding(
+            "right_square_bracket",
+            "step_benchmark(1)",
+            "Next benchmark",
+            show=False,
+            tooltip="Go to the next benchmark",
+        ),
+        Binding(
+            "left_square_bracket",
+            "step_benchmark(-1)",
+            "Previous benchmark",
+            show=False,
+            tooltip="Go to the previous benchmark",
+        ),
+        Binding("t", "switch_theme", "Theme", show=False, tooltip="Switch between dark and light"),
+        Binding("colon,ctrl+p", "command_palette", "Commands", show=False, tooltip="Search all the commands"),
+        Binding("question_mark", "help", "Help", tooltip="List the keys"),
+        Binding("q,ctrl+c", "quit", "Quit", tooltip="Quit; jobs go on running"),
+    ]
+
+    def __init__(self, session: Session, ascii_only: bool = False) -> None:
+        self.ascii_only, self._ascii_filter = ascii_only, AsciiOnly()
+        # With ANSI colours, Textual answers NO_COLOR with the terminal's own colours instead of greys.
+        super().__init__(ansi_color="NO_COLOR" in os.environ)
+        self.animation_level = "none"
+        self.session = session
+        self.jobs: list[JobStatus] = []
+        self.gpus: list[str] = []
+        self.poller = Poller(session.store, self.post_message)
+        self.launcher = Launcher(self)
+        self._wanted: tuple[str, str | None] | None = None
+        self._changing = asyncio.Lock()
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = (DARK if session.preferences.dark else LIGHT).name
+        self.add_mode("results", partial(ResultsPage, session))
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.current_theme)
+
+    @property
+    def page(self) -> Page:
+        page = self.screen_stack[0]
+        assert isinstance(page, Page)
+        return page
+
+    def on_mount(self) -> None:
+        self.action_go(self.session.preferences.page if self.session.preferences.page in PAGES else "results")
+        self.set_timer(_SETTLING_SECONDS, self._get_ready)
+        self.call_after_refresh(self.run_worker, self.poller.run, group="poller", thread=True)
+
+    def on_unmount(self) -> None:
+        self.poller.stop()
+        self.session.save()
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for command in commands(self.page):
+            if command.about:
+                run = partial(self.run_action, command.action, command.node)
+                yield SystemCommand(f"{command.name} ({command.keys[0]})", command.about, run)
+
+    def show(self) -> None:
+        self.page.show()
+        self.session.save()
+
+    def tell(self, message: str, is_error: bool = False) -> None:
+        self.notify(
+            plain(message), severity="error" if is_error else "information", timeout=10 if is_error else 4, markup=False
+        )
+
+    def attempt(self, work: Awaitable[object]) -> None:
+        """Runs it in the background. A user's mistake becomes a message."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except (InputError, StoreError, OSError) as problem:
+                self.tell(str(problem), is_error=True)
+            self.poller.wake()
+
+        self.run_worker(guarded())
+
+    def move_to(self, index: int) -> None:
+        self.session.move_to(index)
+        self.launcher.awaited = None
+
+    async def change_view(self, **changes: Any) -> None:
+        """Raises StoreError, and changes nothing, if the new view is wrong."""
+        session = self.session
+        async with self._changing:
+            ranking = await asyncio.to_thread(Ranking, session.board, replace(session.view, **changes))
+            keeps_row = changes == {"filter": ""} or changes.keys() <= {"best_only", "fold_seeds"}
+            session.show(ranking, session.row.result.id if session.row and keeps_row else None)
+            self.show()
+
+    def open_benchmark(self, benchmark: str, select: str | None = None) -> None:
+        self.launcher.awaited = None
+        self._load(benchmark, select)
+
+    def reload(self) -> None:
+        self._load(*self._wanted or (self.session.benchmark.id, None))
+
+    def _load(self, benchmark: str, select: str | None) -> None:
+        """Requests that come while one is being read are merged, and the latest wins."""
+        is_loading, self._wanted = self._wanted is not None, (benchmark, select)
+        if not is_loading:
+            self.attempt(self._load_wanted())
+
+    async def _load_wanted(self) -> None:
+        session = self.session
+        try:
+            while wanted := self._wanted:
+                snapshot = await asyncio.to_thread(session.read, wanted[0])
+                async with self._changing:
+                    if self._wanted == wanted:
+                        board = snapshot.ranking.board
+                        if (
+                            session.preferences.views.get(board.benchmark.id, snapshot.ranking.view)
+                            != snapshot.ranking.view
+                        ):
+                            snapshot = replace(snapshot, ranking=await asyncio.to_thread(session.rank, board))
+                        session.adopt(snapshot, wanted[1])
+                        self.show()
+                        if wanted[1] and session.ranking.index_of(wanted[1]) is None:
+                            self.tell("The result is there, but the filter or view hides it.")
+                if self._wanted is wanted:
+                    break
+        finally:
+            self._wanted = None
+
+    def on_results_changed(self, message: ResultsChanged) -> None:
+        if message.revision != self.session.revision:
+            self.reload()
+
+    def on_jobs_changed(self, message: JobsChanged) -> None:
+        self.jobs = message.statuses
+        self.launcher.notice(self.jobs)
+        self.page.show_jobs()
+
+    def on_gpus_changed(self, message: GpusChanged) -> None:
+        self.gpus = message.summaries
+        self.page.show_jobs()
+
+    def on_poll_failed(self, message: PollFailed) -> None:
+        self.tell(message.problem, is_error=True)
+
+    def action_go(self, name: str) -> None:
+        self.session.preferences.page = name
+        self.switch_mode(name)
+
+    def action_new(self) -> None:
+        self.launcher.open_form(self.session.row.result if self.session.row else None)
+
+    def action_pick_benchmark(self) -> None:
+        choices = [
+            Choice(each.id, each.title, f"{each.source} · {each.results:,} results · {each.about}".rstrip(" ·"))
+            for each in self.session.benchmarks
+        ]
+        self.page.pick("Benchmark", choices, self.open_benchmark, self.session.benchmark.id)
+
+    def action_step_benchmark(self, step: int) -> None:
+        ids = [benchmark.id for benchmark in self.session.benchmarks]
+        current = self._wanted[0] if self._wanted and self._wanted[0] in ids else self.session.benchmark.id
+        self.open_benchmark(ids[(ids.index(current) + step) % len(ids)])
+
+    def action_switch_theme(self) -> None:
+        self.session.preferences.dark = not self.session.preferences.dark
+        self.theme = (DARK if self.session.preferences.dark else LIGHT).name
+        self.call_after_refresh(self.page.show_all)
+
+    def action_help(self) -> None:
+        self.push_screen(Reading("Help", help_page(self.page, self.palette)))
+
+    def _get_ready(self) -> None:
+        """Once the first table is up: does now what the first filter and the first form would wait for."""
+        board = self.session.board
+        self.attempt(asyncio.to_thread(lambda: board.text))
+        self.attempt(self.launcher.catalog())

@@ -1,0 +1,57 @@
+"""Dialogs that are read: help, a result's details, and a comparison."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from tui.dialogs.base import Dialog
+from tui.widgets.plot import Plot
+
+if TYPE_CHECKING:
+    from tui.plots.figure import Figure
+
+
+class Scroller(VerticalScroll):
+    BINDINGS = [
+        Binding("j", "scroll_down"),
+        Binding("k", "scroll_up"),
+        Binding("g", "scroll_home"),
+        Binding("G", "scroll_end"),
+    ]
+
+
+class Reading(Dialog[None]):
+    BINDINGS = [Binding("q,enter,question_mark", "close"), Binding("y", "copy"), Binding("w", "save_plot")]
+
+    def __init__(
+        self,
+        title: str,
+        content: RenderableType,
+        copy: Callable[[], None] | None = None,
+        plot: "tuple[Figure, Callable[[Figure], None]] | None" = None,
+    ) -> None:
+        """`plot` is a figure to show below, and the function that saves it."""
+        keys = ["↑↓ scroll", *["y copy"] * bool(copy), *["w save plot"] * bool(plot), "esc close"]
+        super().__init__(title, " · ".join(keys))
+        self._text, self._copy, self._plot = content, copy, plot
+
+    def body(self) -> ComposeResult:
+        with Scroller():
+            yield Static(self._text)
+            if self._plot:
+                plot = Plot("compared")
+                plot.show(self._plot[0])
+                yield plot
+
+    def action_copy(self) -> None:
+        if self._copy:
+            self._copy()
+
+    def action_save_plot(self) -> None:
+        if self._plot:
+            self._plot[1](self._plot[0])

@@ -1,0 +1,1 @@
+"""Plots: described once as a Figure, then drawn in the terminal or saved."""

@@ -1,0 +1,123 @@
+"""Figures of a result's margins and per-example KLoM."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from engine.scoring import BINS, CLIP
+from store.board import Board
+from store.database import Store
+from store.margins import Array, load_split
+from store.results import Result
+from store.wording import config_text
+from tui.plots.figure import RESULT_GLYPHS, Figure, Kind, Series, Tone
+
+_SHARED_BINS = 48
+_MOST_POOLED_MARGINS = 1_000_000
+# The shared range leaves out this share at each end, so that one stray margin cannot squeeze the rest.
+_TAIL = 0.001
+
+_load = lru_cache(maxsize=24)(load_split)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    name: str
+    kind: Kind
+    tone: Tone
+    glyph: str
+    arrays: dict[str, Array]
+
+    def histogram(self, edges: Array, shares: Array) -> Series:
+        return Series(self.name, self.kind, edges, shares, self.tone, self.glyph)
+
+
+class SplitPlots:
+    """One split of some results, beside the oracles and the originals. The first result is the subject."""
+
+    def __init__(self, store: Store, board: Board, results: Sequence[Result], split: str) -> None:
+        self.subject, self.split = results[0], split
+        self.arrays = _load(store, self.subject.details["margins"], split)
+        self._oracles = Ensemble(
+            "oracles", "bars", "base", "", _load(store, self.subject.details["oracle_margins"], split)
+        )
+        self._subject = Ensemble(self.subject.method, "steps", 0, "", self.arrays)
+        self._ensembles = [self._oracles]
+        original = board.reference(self.subject.group, "original")
+        if original and "margins" in original.details:
+            self._ensembles.append(
+                Ensemble("original", "dots", "muted", "", _load(store, original.details["margins"], split))
+            )
+        methods = [result for result in results if result.role == "method"]
+        for number, (result, name) in enumerate(zip(methods, distinct_names(methods), strict=True)):
+            glyph = RESULT_GLYPHS[number % len(RESULT_GLYPHS)] * (len(methods) > 1)
+            self._ensembles.append(
+                Ensemble(name, "steps", number, glyph, _load(store, result.details["margins"], split))
+            )
+
+    def margins(self) -> Figure:
+        """All the models' margins on all the split's examples, on shared bins."""
+        shown = [ensemble for ensemble in self._ensembles if ensemble.arrays]
+        pools = [_pooled(ensemble.arrays["margins"]) for ensemble in shown]
+        ends = np.array([np.quantile(pool, [_TAIL, 1 - _TAIL]) for pool in pools], dtype=float)
+        edges = np.histogram_bin_edges(ends, _SHARED_BINS)
+        series = [
+            ensemble.histogram(edges, np.histogram(pool, edges)[0] / len(pool))
+            for ensemble, pool in zip(shown, pools, strict=True)
+        ]
+        return Figure(f"{self.split} margins", "margin", "share of margins", series)
+
+    def klom(self) -> Figure | None:
+        """The distribution of per-example KLoM, which the oracles themselves do not have."""
+        if (scores := self.arrays.get("klom")) is None:
+            return None
+        key = f"klom_{self.split}"
+        figure = self.subject.metrics.get(key, self.subject.metrics.get("klom", 0))
+        floor = self.subject.details["floors"].get(key, self.subject.details["floor"])
+        edges = np.linspace(min(0, scores.min()), 1.05 * max(scores.max(), figure, floor), _SHARED_BINS + 1)
+        series = [
+            Series("", "bars", edges, np.histogram(scores, edges)[0] / len(scores), 0),
+            Series(f"floor {floor:.2f}", "rule", np.array([floor]), np.zeros(1), "good"),
+            Series(f"p95 {figure:.2f}", "rule", np.array([figure]), np.zeros(1), "bad"),
+        ]
+        return Figure(f"{self.split} KLoM by example", "KLoM", "share of examples", series)
+
+    def example(self, position: int) -> Figure:
+        """The two histograms that KLoM compared for the example at this position in the split."""
+        example = self.arrays["examples"][position]
+        oracle_position = np.searchsorted(self._oracles.arrays["examples"], example)
+        columns = self._oracles.arrays["margins"][:, oracle_position], self.arrays["margins"][:, position]
+        edges, shares = klom_histograms(columns, self.subject.details.get("convention", "default"))
+        series = [
+            side.histogram(edges, each) for side, each in zip((self._oracles, self._subject), shares, strict=True)
+        ]
+        return Figure(f"example {example}", "margin", "share of models", series)
+
+
+def klom_histograms(sides: Sequence[Array], convention: str) -> tuple[Array, list[Array]]:
+    """Bins one example as `engine.scoring.klom` does, which the dashboard cannot call without torch."""
+    sides = [side.clip(-CLIP, CLIP) for side in sides]
+    low, high = min(side.min() for side in sides), max(side.max() for side in sides)
+    high = high if high > low else low + 1
+    if convention == "easydub":
+        sides = [side[side < high] for side in sides]
+    bins = [((side - low) / ((high - low) / BINS)).clip(max=BINS - 1).astype(int) for side in sides]
+    return np.linspace(float(low), float(high), BINS + 1), [
+        np.bincount(each, minlength=BINS) / max(1, len(each)) for each in bins
+    ]
+
+
+def distinct_names(results: Sequence[Result]) -> list[str]:
+    """Each method's name, with the settings that tell it from its namesakes."""
+    names = []
+    for result in results:
+        namesakes = [other for other in results if other.method == result.method]
+        keys = [key for key in result.config if any(other.config.get(key) != result.config[key] for other in namesakes)]
+        names.append(f"{result.method} {config_text(result.config, keys)}".strip())
+    return names
+
+
+def _pooled(margins: Array) -> Array:
+    return margins[:, :: -(-margins.size // _MOST_POOLED_MARGINS)].clip(-CLIP, CLIP).ravel()

@@ -1,0 +1,140 @@
+"""The Margins screen: where, and on which examples, a method differs from retraining."""
+
+import asyncio
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from store.wording import config_text, number, remarks
+from tui.plots.margins import SplitPlots
+from tui.plots.picture import draw_picture
+from tui.screens.page import Page
+from tui.text import plain
+from tui.widgets.bars import Bar
+from tui.widgets.lines import Lines
+from tui.widgets.plot import Plot
+
+SPLITS = ("forget", "retain", "val")
+
+
+class MarginsPage(Page):
+    AUTO_FOCUS = "#worst"
+    BINDINGS = [
+        Binding("right,l,s", "split(1)", "Split", tooltip="Go to the next split"),
+        Binding("left,h", "split(-1)", "Previous split", show=False, tooltip="Go to the previous split"),
+        Binding("J", "result(1)", "Next result", tooltip="Show the next result of the table"),
+        Binding("K", "result(-1)", "Previous", tooltip="Show the previous result of the table"),
+        Binding("w", "save_plot", "Save plot", tooltip="Save a plot as SVG and CSV"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._split = SPLITS[0]
+        self._plots: SplitPlots | None = None
+        self._subject, self._worst = Bar("subject"), Lines("worst", lambda index: self._show_example())
+        self._margins = {split: Plot(f"{split}-margins") for split in SPLITS}
+        self._klom, self._example = Plot("klom"), Plot("example")
+        self._picture = Static(id="picture", classes="panel")
+        self._message = Plot("nothing")
+
+    def body(self) -> ComposeResult:
+        self._worst.add_class("panel").border_title = "Worst examples"
+        yield self._subject
+        yield self._message
+        with Horizontal(classes="half"):
+            yield from self._margins.values()
+            yield self._klom
+        with Horizontal(classes="half"):
+            yield self._worst
+            yield self._example
+            yield self._picture
+
+    def show(self) -> None:
+        self.run_worker(self._load, group="margins", exclusive=True)  # type: ignore[arg-type]
+
+    def on_resize(self) -> None:
+        self.show()
+
+    def action_split(self, step: int) -> None:
+        self.action_show_split(SPLITS[(SPLITS.index(self._split) + step) % len(SPLITS)])
+
+    def action_show_split(self, split: str) -> None:
+        self._split, self._worst.cursor = split, 0
+        self.show()
+
+    def action_result(self, step: int) -> None:
+        self.dashboard.move_to(self.session.cursor + step)
+        self.show()
+
+    async def _load(self) -> None:
+        plots, message = await self.split_plots(self._split)
+        self._plots = plots
+        self.set_class(plots is None, "empty")
+        self._message.show(None, message, "Margins")
+        self._show_subject()
+        if plots is None:
+            return
+        self._klom.show(
+            await asyncio.to_thread(plots.klom), "KLoM compares others with the oracles. Press J for the next result."
+        )
+        self._worst.fill(len(plots.arrays.get("worst", ())), self._draw_worst, self._worst.cursor, "None")
+        for split, plot in self._margins.items():
+            plot.set_class(split == self._split, "current")
+        self._margins[self._split].show(await asyncio.to_thread(plots.margins))
+        self.set_focus(self._worst)
+        self.call_after_refresh(self._show_example)
+        for split in set(SPLITS) - {self._split} if self.has_class("wide") else ():
+            other, message = await self.split_plots(split)
+            self._margins[split].show(await asyncio.to_thread(other.margins) if other else None, message)
+
+    def _show_subject(self) -> None:
+        palette, row = self.palette, self.session.row
+        result = self._plots.subject if self._plots else row and row.result
+        if not result:
+            self._subject.fill([])
+            return
+        is_row = row is not None and row.result.id == result.id
+        words = remarks(row, self.session.ranking.metric) if row and is_row else result.flags
+        title = Text.assemble(
+            (f" {plain(result.method)} ", "bold"),
+            (plain(config_text(result.config, self.session.ranking.differing_keys)), palette.muted),
+            (f" {', '.join(words)}", palette.warning),
+        )
+        tabs = []
+        for split in SPLITS if self._plots else ():
+            style = f"bold underline {palette.accent}" if split == self._split else palette.muted
+            label = f"{split} {number(result.metrics.get(f'klom_{split}'), 2)}"
+            tabs.append((Text.assemble(" ", (label, style), " "), f"show_split('{split}')"))
+        title.truncate(self.app.size.width - sum(text.cell_len for text, _ in tabs), overflow="ellipsis")
+        self._subject.fill([(title, "")], tabs)
+
+    def _draw_worst(self, index: int, is_top: bool) -> list[Text]:
+        if self._plots is None:
+            return [Text()]
+        arrays = self._plots.arrays
+        position = arrays["worst"][index]
+        label = arrays["labels"][index] if "labels" in arrays else ""
+        line = Text.assemble(
+            f"{arrays['examples'][position]:>7} {label:>5} ", (f"{arrays['klom'][position]:>5.2f}", "bold")
+        )
+        return [Text.assemble(("example class  KLoM", self.palette.muted)), line] if is_top else [line]
+
+    def _show_example(self) -> None:
+        plots, index = self._plots, self._worst.cursor
+        if plots is None or not self._worst.count:
+            self._example.show(None)
+            self._picture.update("")
+            return
+        position = plots.arrays["worst"][index]
+        figure, score = plots.example(position), f"KLoM {plots.arrays['klom'][position]:.2f}"
+        is_estimate = "estimate" in plots.subject.flags
+        predicted = f", predicted from these {len(plots.arrays['margins'])} models" * is_estimate
+        self._example.show(figure, title=f"{figure.title} · {score}{predicted}")
+        self._picture.display = "pictures" in plots.arrays
+        if self._picture.display:
+            in_colour = not (self.app.no_color or self.dashboard.ascii_only)
+            self._picture.border_title = f"class {plots.arrays['labels'][index]}"
+            self._picture.update(draw_picture(plots.arrays["pictures"][index], *self._picture.size, in_colour))

@@ -1,0 +1,205 @@
+"""The Results screen: its layout, its filter, and keeping them up to date."""
+
+import asyncio
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from store.errors import StoreError
+from store.filters import complete
+from store.metrics import Direction
+from store.wording import direction_note
+from tui.screens.row_actions import RowActions
+from tui.screens.view_actions import ViewActions
+from tui.session import Session
+from tui.text import fit, plain
+from tui.widgets.bars import Bar
+from tui.widgets.benchmarks import fill_list, fill_strip
+from tui.widgets.filter_input import FilterInput
+from tui.widgets.lines import Lines
+from tui.widgets.plot import Plot
+from tui.widgets.ranking_table import RankingTable
+
+# The table is painted first, and a held key does not redraw the panes below it for every row.
+_PREVIEW_DELAY = 0.05
+
+
+class ResultsPage(ViewActions, RowActions):
+    AUTO_FOCUS = "#table"
+    BINDINGS = [
+        Binding("slash", "edit_filter", "Filter", tooltip="Filter the table as you type"),
+        *ViewActions.KEYS,
+        *RowActions.KEYS,
+        Binding("left,h", "scroll_columns(-1)", "Columns left", show=False, tooltip="Scroll the metrics left"),
+        Binding("right,l", "scroll_columns(1)", "Columns right", show=False, tooltip="Scroll the metrics right"),
+        Binding("w", "save_plot", "Save plot", show=False, tooltip="Save the plot as SVG and CSV"),
+        Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or else the marks"),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput(session)
+        self._list, self._strip = Lines("benchmarks", self.action_show_benchmark), Bar("strip")
+        self._panel, self._info = Vertical(id="ranking", classes="panel"), Bar("info")
+        self._plot, self._detail = Plot("preview"), Static(id="detail", classes="panel")
+        self._shown = session.benchmark.id, session.view.filter
+        self._problem = ""
+        self._completions: list[str] = []
+
+    def body(self) -> ComposeResult:
+        self._list.add_class("panel").border_title = "Benchmarks"
+        self.set_class(self.session.board.has_margins, "has-margins")
+        yield self._strip
+        with Horizontal(id="page"):
+            yield self._list
+            with Vertical():
+                with self._panel:
+                    yield self._filter
+                    yield self._info
+                    yield self._table
+                with Horizontal(id="below"):
+                    yield self._plot
+                    yield self._detail
+
+    def show(self) -> None:
+        session = self.session
+        current = session.benchmarks.index(session.benchmark)
+        fill_list(self._list, session.benchmarks, current, self.palette)
+        fill_strip(self._strip, session.benchmarks, current, self.palette)
+        if session.benchmark.id != self._shown[0]:
+            self._table.scrolled = 0
+        if self._shown != (session.benchmark.id, session.view.filter) and not self._filter.has_focus:
+            self._filter.value, self._problem = session.view.filter, ""
+        self._shown = session.benchmark.id, session.view.filter
+        self.set_class(session.board.has_margins, "has-margins")
+        self._panel.border_title = Content(plain(self._title()))
+        self._table.show(self.palette)
+        self._show_info()
+        self._show_row()
+
+    async def on_input_changed(self, event: Input.Changed) -> None:
+        """A wrong or half-typed filter leaves the last table, and says what is wrong."""
+        if event.value != self._filter.value:
+            return
+        self._problem, self._completions = "", []
+        if event.value != self.session.view.filter:
+            try:
+                await self.dashboard.change_view(filter=event.value)
+            except StoreError as problem:
+                self._problem = str(problem)
+        if self._filter.has_focus:
+            self._completions = await asyncio.to_thread(complete, self.session.board, event.value)
+        self._show_info()
+
+    def on_descendant_focus(self) -> None:
+        self._show_info()
+
+    async def on_lines_heading_clicked(self, event: Lines.HeadingClicked) -> None:
+        if self._table.has_focus and (key := self._table.layout_at(event.index).column_at(event.x)):
+            await self.sort_by(key)
+
+    def on_lines_chosen(self, event: Lines.Chosen) -> None:
+        if event.lines is self._table:
+            self.action_details()
+
+    def action_details(self) -> None:
+        if self._list.has_focus:
+            self.set_focus(self._table)
+        else:
+            super().action_details()
+
+    def action_edit_filter(self) -> None:
+        self.set_focus(self._filter)
+        self._filter.cursor_position = len(self._filter.value)
+
+    def action_leave_filter(self) -> None:
+        self.set_focus(self._table)
+
+    def action_clear_filter(self) -> None:
+        self._filter.value = ""
+        self.action_leave_filter()
+
+    def action_clear(self) -> None:
+        if self._filter.value:
+            self.action_clear_filter()
+        else:
+            self.session.marks = []
+            self.show()
+
+    def action_show_benchmark(self, index: int) -> None:
+        self.dashboard.open_benchmark(self.session.benchmarks[index].id)
+
+    def action_scroll_columns(self, step: int) -> None:
+        table = self._table
+        if table.count and (step < 0 or table.layout_at(table.cursor).columns_left_out):
+            table.scrolled = max(0, table.scrolled + step)
+            table.show(self.palette)
+
+    def check_action(self, action: str, parameters: tuple[Any, ...]) -> bool:
+        return action != "promote" or bool(self.session.row and "estimate" in self.session.row.result.flags)
+
+    def _on_cursor(self, index: int) -> None:
+        self.dashboard.move_to(index)
+        self._show_row()
+
+    def _title(self) -> str:
+        view, metric = self.session.view, self.session.ranking.metric
+        modes = [
+            *["best of each method"] * view.best_only,
+            *["seeds folded"] * view.fold_seeds,
+            *[f"sorted by {view.sort} {'▼' if view.descending else '▲'}"] * bool(view.sort),
+        ]
+        return " · ".join([self.session.benchmark.title, f"{metric.label} {metric.arrow}", *modes])
+
+    def _show_info(self) -> None:
+        palette, metric = self.palette, self.session.board.metrics[self.session.ranking.metric.key]
+        words = [each.rpartition(" ")[2] for each in self._completions] if self._filter.has_focus else []
+        is_unfinished = bool(words) and self._filter.value.endswith((":", "=", ","))
+        if self._problem and not is_unfinished:
+            parts = [(f"! {self._problem}", palette.bad)]
+        elif words:
+            parts = [("tab  ", palette.accent), ("  ".join(words), palette.muted)]
+        else:
+            needs_key = metric.is_disputed or metric.direction is Direction.UNKNOWN
+            note = direction_note(metric, self.session.view.as_stated) + " (d)" * needs_key
+            parts = [
+                (note, palette.warning if needs_key else ""),
+                (f" · {metric.about}" * bool(metric.about), palette.muted),
+            ]
+        line = Text.assemble("  ", *((plain(text), style) for text, style in parts))
+        line.truncate(max(20, self._info.size.width or self.app.size.width - 2), overflow="ellipsis")
+        self._info.fill([(line, "pick_metric")])
+
+    def _show_row(self) -> None:
+        session, shown = self.session, len(self.session.ranking)
+        counts = [
+            *[f"{len(session.marks)} marked"] * bool(session.marks),
+            f"{shown:,} of {len(session.board):,} shown" if shown < len(session.board) else f"{shown:,} results",
+            *[f"row {session.cursor + 1:,}"] * bool(shown),
+        ]
+        self._panel.border_subtitle = " · ".join(counts)
+        self.show_keys()
+        self.run_worker(self._show_panes, group="panes", exclusive=True)  # type: ignore[arg-type]
+
+    async def _show_panes(self) -> None:
+        await asyncio.sleep(_PREVIEW_DELAY)
+        from tui.details import describe
+
+        row = self.session.row
+        self._detail.border_title = Content(fit(plain(row.result.method), 60).rstrip() if row else "")
+        if self._detail.size:
+            self._detail.update(
+                describe(self.session.board, row, self.palette, with_metrics=False) if row else "", layout=False
+            )
+        if self.session.board.has_margins:
+            plots, message = await self.split_plots("forget")
+            self._plot.show(await asyncio.to_thread(plots.margins) if plots else None, message)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._show_info)
+        self._show_row()

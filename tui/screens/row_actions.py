@@ -1,0 +1,109 @@
+"""The Results screen's keys that act on rows."""
+
+import asyncio
+import json
+
+from textual.binding import Binding
+
+from store import deletion
+from store.results import Result
+from tui.dialogs.reading import Reading
+from tui.screens.page import Page
+
+
+class RowActions(Page):
+    KEYS = [
+        Binding("p", "promote", "Promote", tooltip="Promote an estimate to a full run"),
+        Binding("r", "rerun", "Re-run", tooltip="Open the launch form, filled in from this row"),
+        Binding("space", "mark", "Mark", tooltip="Mark or unmark the row"),
+        Binding("c", "compare", "Compare", tooltip="Compare the marked rows"),
+        Binding("enter", "details", "Details", tooltip="Show the row's config, provenance and command"),
+        Binding("v", "confirm", "Confirm", show=False, tooltip="Confirm the result on fresh seeds"),
+        Binding("y", "copy", "Copy", show=False, tooltip="Copy the row's command, or else its JSON"),
+        Binding("x", "delete", "Delete", show=False, tooltip="Delete the marked rows, or this one"),
+        Binding("X", "delete_benchmark", "Delete benchmark", show=False, tooltip="Delete the whole benchmark"),
+        Binding("u", "undo", "Undo", show=False, tooltip="Undo the last deletion"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._deletions: list[tuple[float, str]] = []
+
+    def action_mark(self) -> None:
+        self.session.toggle_mark()
+        self.dashboard.move_to(self.session.cursor + 1)
+        self.show()
+
+    def action_details(self) -> None:
+        from tui.details import describe
+
+        if row := self.session.row:
+            content = describe(self.session.board, row, self.palette)
+            self.app.push_screen(Reading(row.result.method, content, copy=self.action_copy))
+
+    async def action_compare(self) -> None:
+        from tui.details import compare
+
+        results = self.session.marked
+        if len(results) < 2:
+            self.dashboard.tell("Mark two or more rows with space, then press c.")
+            return
+        plots, _ = await self.split_plots("forget", results)
+        plot = (await asyncio.to_thread(plots.margins), self.save_figure) if plots else None
+        self.app.push_screen(Reading("Compare", compare(self.session.board, results, self.palette), plot=plot))
+
+    def action_copy(self) -> None:
+        if row := self.session.row:
+            command = row.result.details.get("command")
+            self.app.copy_to_clipboard(command or json.dumps(row.to_json()))
+            self.dashboard.tell(f"Copied the row's {'command' if command else 'JSON'}.")
+
+    def action_rerun(self) -> None:
+        if row := self.session.row:
+            self.dashboard.launcher.open_form(row.result, same_method=True)
+
+    def action_promote(self) -> None:
+        if row := self.session.row:
+            self.dashboard.launcher.promote([self._stored(each) for each in row.folded_ids or [row.result.id]])
+
+    def action_confirm(self) -> None:
+        if row := self.session.row:
+            self.dashboard.launcher.confirm(row.benchmark, self._stored(row.result.id))
+
+    def action_delete(self) -> None:
+        session = self.session
+        if session.row or session.marks:
+            chosen = session.marks or [session.ranking.row(session.cursor).result.id]
+            folded = [each for row in session.ranking.rows_of(chosen) for each in row.folded_ids]
+            self.dashboard.attempt(self._delete([*chosen, *folded]))
+
+    def action_delete_benchmark(self) -> None:
+        self.dashboard.attempt(self._delete(None))
+
+    def action_undo(self) -> None:
+        self.dashboard.attempt(self._undo())
+
+    def _stored(self, result_id: str) -> Result:
+        """Not a fold's mean, which has lost its seed."""
+        return self.session.board.result(self.session.board.position(result_id) or 0)
+
+    async def _delete(self, ids: list[str] | None) -> None:
+        store, benchmark = self.session.store, self.session.benchmark
+        token, count = await asyncio.to_thread(deletion.delete, store, benchmark.id, ids)
+        self._deletions.append((token, benchmark.id))
+        self.dashboard.tell(f"Deleted {_results(count)} from {benchmark.title}. Press u to undo.")
+        self.dashboard.reload()
+
+    async def _undo(self) -> None:
+        if not self._deletions:
+            self.dashboard.tell("There is nothing to undo.")
+            return
+        token, benchmark = self._deletions[-1]
+        count = await asyncio.to_thread(deletion.undo, self.session.store, token)
+        self._deletions.remove((token, benchmark))
+        self.dashboard.tell(f"Restored {_results(count)}.")
+        self.dashboard.open_benchmark(benchmark)
+
+
+def _results(count: int) -> str:
+    return f"{count:,} result{'s' * (count != 1)}"

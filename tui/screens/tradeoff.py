@@ -1,0 +1,145 @@
+"""The Trade-off screen: one metric against another, for the selected row's group."""
+
+import polars as pl
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+
+from store.metrics import Metric
+from store.pareto import trade_off
+from store.wording import number, remarks
+from tui.plots.tradeoff import default_axes, name_of, trade_off_figure
+from tui.screens.page import Page
+from tui.text import fit, plain
+from tui.widgets.bars import Bar
+from tui.widgets.lines import Lines
+from tui.widgets.plot import Plot
+
+
+class TradeOffPage(Page):
+    BINDINGS = [
+        Binding("right,l", "step('x', 1)", "Move", tooltip="Go to the next point to the right"),
+        Binding("left,h", "step('x', -1)", "Left", show=False, tooltip="Go to the next point to the left"),
+        Binding("up,k", "step('y', 1)", "Up", show=False, tooltip="Go to the next point up"),
+        Binding("down,j", "step('y', -1)", "Down", show=False, tooltip="Go to the next point down"),
+        Binding("enter", "app.go('results')", "Row", tooltip="Jump to the point's row"),
+        Binding("x", "pick_axis('x')", "Across", tooltip="Choose the metric across"),
+        Binding("y", "pick_axis('y')", "Up", tooltip="Choose the metric up"),
+        Binding("X", "log('x')", "Log", tooltip="Switch the log scale across"),
+        Binding("Y", "log('y')", "Log up", show=False, tooltip="Switch the log scale up"),
+        Binding("f", "next_on_front", "Front", tooltip="Go along the Pareto front"),
+        Binding("g", "next_group", "Group", tooltip="Go to the next group; groups are never plotted together"),
+        Binding("w", "save_plot", "Save plot", tooltip="Save the plot as SVG and CSV"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._chosen: dict[str, str] = {}
+        self._logs: set[str] = set()
+        self._points = pl.DataFrame(schema={"index": pl.UInt32, "x": pl.Float64, "y": pl.Float64, "on_front": bool})
+        self._plot, self._caption = Plot("scatter"), Bar("subject")
+        self._front = Lines("front", lambda at: self._select(self._on_front()["index"][at]))
+        self._front.can_focus = False
+
+    def body(self) -> ComposeResult:
+        self._front.add_class("panel").border_title = "Pareto front"
+        yield self._caption
+        with Horizontal(id="page"):
+            yield self._plot
+            yield self._front
+
+    def show(self) -> None:
+        session, ranking = self.session, self.session.ranking
+        metrics = self._metrics()
+        if len(metrics) < 2:
+            self._show_nothing("This group has fewer than two metrics. Press b for another benchmark, or n to measure.")
+            return
+        by_key = {metric.key: metric for metric in metrics}
+        across, up = (
+            by_key.get(self._chosen.get(axis, ""), default)
+            for axis, default in zip("xy", default_axes(ranking, metrics), strict=True)
+        )
+        both = trade_off(ranking, ranking.group_of(session.cursor), across.key, up.key)
+        self._points = both.filter(True, *(pl.col(axis) > 0 for axis in self._logs))
+        if self._points.is_empty():
+            self._show_nothing(
+                "No result has both metrics on these scales. Press x or y for others, X or Y for the scale."
+            )
+            return
+        figure = trade_off_figure(
+            ranking, self._points, (across, up), ("x" in self._logs, "y" in self._logs), session.cursor
+        )
+        group = ranking.row(session.cursor).result.group
+        self._plot.show(figure, title=f"{up.heading}{' (log)' * figure.log_y} · {session.benchmark.title} · {group}")
+        left_out = f"{len(both) - len(self._points)} at or under 0 left out · " * (len(both) > len(self._points))
+        self._plot.border_subtitle = Content(plain(f"{left_out}{across.heading}{' (log)' * figure.log_x}"))
+        self._show_caption(across, up)
+        self._show_front()
+
+    def action_step(self, axis: str, step: int) -> None:
+        self._step_through(self._points.sort(axis, "index")["index"], step, wrap=False)
+
+    def action_next_on_front(self) -> None:
+        self._step_through(self._on_front()["index"], 1, wrap=True)
+
+    def action_next_group(self) -> None:
+        if ranking := self.session.ranking:
+            self._select(ranking.group_of(self.session.cursor).stop % len(ranking))
+
+    def action_log(self, axis: str) -> None:
+        self._logs ^= {axis}
+        self.show()
+
+    def action_pick_axis(self, axis: str) -> None:
+        def choose(key: str) -> None:
+            self._chosen[axis] = key
+            self.show()
+
+        keys = {metric.key for metric in self._metrics()}
+        choices = [choice for choice in self.metric_choices() if choice.value in keys]
+        self.pick("Across" if axis == "x" else "Up", choices, choose, self._chosen.get(axis))
+
+    def _metrics(self) -> list[Metric]:
+        ranking = self.session.ranking
+        group = ranking.board.metrics_of_group(ranking.frame["group"][self.session.cursor]) if ranking else []
+        return [ranking.directed(metric) for metric in group]
+
+    def _on_front(self) -> pl.DataFrame:
+        return self._points.filter("on_front").sort("x", "index")
+
+    def _step_through(self, order: pl.Series, step: int, wrap: bool) -> None:
+        if len(order):
+            at = order.index_of(self.session.cursor)
+            at = 0 if at is None else (at + step) % len(order) if wrap else max(0, min(at + step, len(order) - 1))
+            self._select(order[at])
+
+    def _select(self, index: int) -> None:
+        self.dashboard.move_to(index)
+        self.show()
+
+    def _show_nothing(self, message: str) -> None:
+        self._points = self._points.clear()
+        self._plot.show(None, message, "Trade-off")
+        self._plot.border_subtitle = ""
+        self._caption.fill([])
+        self._show_front()
+
+    def _show_caption(self, across: Metric, up: Metric) -> None:
+        ranking, palette = self.session.ranking, self.palette
+        row = ranking.row(self.session.cursor)
+        figures = "  ".join(f"{metric.label} {number(row.result.metrics.get(metric.key))}" for metric in (up, across))
+        values = Text.assemble(f" {plain(figures)} ", (plain(", ".join(remarks(row, up))), palette.warning), " ")
+        name = fit(f" ◆ {plain(name_of(ranking, self.session.cursor))}", self.app.size.width - values.cell_len)
+        self._caption.fill([(Text.assemble((name, "bold")), "")], [(values, "")])
+
+    def _show_front(self) -> None:
+        front, ranking = self._on_front(), self.session.ranking
+
+        def draw(at: int, is_top: bool) -> list[Text]:
+            figures = f" {number(front['y'][at]):>7} {number(front['x'][at]):>7} "
+            name = fit(f" {plain(name_of(ranking, front['index'][at]))}", self._front.size.width - len(figures) - 1)
+            return [Text.assemble(name, (figures, self.palette.muted))]
+
+        self._front.fill(len(front), draw, front["index"].index_of(self.session.cursor) or 0, "None")

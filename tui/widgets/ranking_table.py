@@ -1,0 +1,40 @@
+"""The ranked table. The top row's group keeps its heading in view."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+
+from tui.group_layout import GroupLayout
+from tui.session import Session
+from tui.text import Palette
+from tui.widgets.lines import Lines
+
+
+class RankingTable(Lines):
+    def __init__(self, session: Session, on_move: Callable[[int], object]) -> None:
+        super().__init__("table", on_move)
+        self._session, self._palette = session, Palette()
+        self._layouts: dict[tuple[int, int], GroupLayout] = {}
+        self.scrolled = 0
+
+    def show(self, palette: Palette) -> None:
+        self._palette, self._layouts = palette, {}
+        empty = "No result passes the filter. Press Esc to clear it."
+        self.fill(len(self._session.ranking), self._draw_row, self._session.cursor, empty)
+
+    def layout_at(self, index: int) -> GroupLayout:
+        session, width = self._session, self.size.width - 1
+        rows = session.ranking.group_of(index)
+        if (rows.start, width) not in self._layouts:
+            layout = GroupLayout(session.ranking, rows, width, self._palette, session.hidden, self.scrolled)
+            self._layouts[rows.start, width] = layout
+        return self._layouts[rows.start, width]
+
+    def _draw_row(self, index: int, is_top: bool) -> list[Text]:
+        ranking, layout = self._session.ranking, self.layout_at(index)
+        line = layout.line(index, ranking.row(index).result.id in self._session.marks)
+        if is_top:
+            return [layout.heading(), layout.header(), line]
+        if index == ranking.group_of(index).start:
+            return [Text(), layout.heading(), layout.header(), line]
+        return [line]
