@@ -120,28 +120,30 @@ class Ranking:
 
     @cached_property
     def differing_keys(self) -> list[str]:
-        """The config keys that tell the visible methods of some group apart."""
+        """The config keys that tell a group's visible methods apart; first, those that vary within a method."""
         keys = [key for key in self.board.config_keys if not (self.view.fold_seeds and key.lower() == "seed")]
-        methods = self.frame.filter("is_method").select("position", "group", "method")
-        names = [str(number) for number in range(len(keys))]
-        codes = methods.with_columns(
-            self.board.setting_codes(key).gather(methods["position"]).alias(name)
-            for name, key in zip(names, keys, strict=True)
+        if not keys:
+            return []
+        methods = self.frame.select("position", "group", "method", "is_method").filter("is_method")
+        codes = {str(at): self.board.setting_codes(key).gather(methods["position"]) for at, key in enumerate(keys)}
+        columns = pl.col(list(codes))
+        by_method = (
+            methods.with_columns(**codes)
+            .group_by("method")
+            .agg(
+                pl.col("group").first(),
+                columns.min().name.prefix("low"),
+                columns.max().name.prefix("high"),
+                columns.has_nulls().name.prefix("gaps"),
+            )
         )
-        by_method = codes.group_by("method").agg(
-            pl.col("group").first(),
-            pl.col(names).min().name.prefix("low"),
-            pl.col(names).max().name.prefix("high"),
-            (pl.col(names).null_count() > 0).name.prefix("gaps"),
+        lows, highs, gaps = ([pl.col(prefix + name) for name in codes] for prefix in ("low", "high", "gaps"))
+        within = by_method.select(
+            ((low < high) | gap & low.is_not_null()).any() for low, high, gap in zip(lows, highs, gaps, strict=True)
         )
-        differs = by_method.select(
-            (
-                (pl.col(f"low{name}").min().over("group") != pl.col(f"high{name}").max().over("group"))
-                | (pl.col(f"gaps{name}") & pl.col(f"low{name}").is_not_null())
-            ).any()
-            for name in names
-        )
-        return [key for key, column in zip(keys, differs, strict=True) if column[0]]
+        across = by_method.select((low.min().over("group") < high).any() for low, high in zip(lows, highs, strict=True))
+        flagged = zip(keys * 2, within.row(0) + across.row(0), strict=True)
+        return list(dict.fromkeys(key for key, differs in flagged if differs))
 
     def _sort_column(self) -> pl.Series | None:
         board, key = self.board, self.view.sort

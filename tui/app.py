@@ -37,7 +37,7 @@ def _page(module: str, name: str) -> Page:
     return getattr(import_module(f"tui.screens.{module}"), name)()
 
 
-class Dashboard(App[None]):
+class Dashboard(App[None], inherit_bindings=False):
     TITLE = "unlearn-tui"
     CSS_PATH = "app.tcss"
     COMMAND_PALETTE_BINDING = "colon"
@@ -71,6 +71,7 @@ class Dashboard(App[None]):
         Binding("colon,ctrl+p", "command_palette", "Commands", show=False, tooltip="Search all the commands"),
         Binding("question_mark", "help", "Help", tooltip="List the keys"),
         Binding("q,ctrl+c", "quit", "Quit", tooltip="Quit; jobs go on running"),
+        Binding("ctrl+q", "quit", priority=True, show=False),
     ]
 
     def __init__(self, session: Session, ascii_only: bool = False) -> None:

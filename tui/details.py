@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
 from store.board import Board
 from store.ranking import Row
 from store.results import Result, setting_text
-from store.wording import MISSING, config_text, number
+from store.wording import MISSING, config_text, decimals, number
 from tui.text import Palette, plain
 
 _MOST_METRICS = 60
@@ -63,8 +64,8 @@ def describe(board: Board, row: Row, palette: Palette, with_metrics: bool = True
     return grid
 
 
-def compare(board: Board, results: Sequence[Result], palette: Palette) -> Table:
-    """Settings that differ stand out; those that agree are muted."""
+def compare(board: Board, results: Sequence[Result], palette: Palette) -> Group:
+    """What differs stands out."""
     table = Table(box=None, padding=(0, 2, 0, 0), header_style=f"bold {palette.accent}")
     table.add_column("", style=palette.muted, no_wrap=True)
     for result in results:
@@ -78,19 +79,20 @@ def compare(board: Board, results: Sequence[Result], palette: Palette) -> Table:
         add("not comparable", [f"{result.group} ({result.source})" for result in results])
     if any(result.flags for result in results):
         add("flags", [", ".join(result.flags) or MISSING for result in results])
-    for key in dict.fromkeys(key for result in results for key in result.config):
+    shared = {
+        key: value for key, value in results[0].config.items() if all(each.config.get(key) == value for each in results)
+    }
+    for key in dict.fromkeys(key for result in results for key in result.config if key not in shared):
         add(key, [setting_text(result.config.get(key, MISSING)) for result in results])
-    table.add_row()
     keys = [key for key in board.metrics if any(key in result.metrics for result in results)]
     for key in keys[:_MOST_METRICS]:
-        units = {board.metric_in(result.group, key).unit for result in results}
+        metrics = [board.metric_in(result.group, key) for result in results]
         name = (
-            board.metric_in(results[0].group, key).heading
-            if len(units) == 1
-            else f"{board.metrics[key].label} (scales differ)"
+            metrics[0].heading if len({each.unit for each in metrics}) == 1 else f"{metrics[0].label} (scales differ)"
         )
-        add(name, ["~" * ("estimate" in result.flags) + number(result.metrics.get(key)) for result in results])
-    return table
+        places = decimals([result.metrics[key] for result in results if key in result.metrics])
+        add(name, ["~" * ("estimate" in each.flags) + number(each.metrics.get(key), places) for each in results])
+    return Group(table, *[Text(plain(f"all have {config_text(shared)}"), palette.muted)] * bool(shared))
 
 
 def _value_in_full(row: Row, key: str) -> str:

@@ -10,6 +10,7 @@ from typing import cast
 from rich.cells import cell_len
 from rich.text import Text
 
+from engine.scoring.noise import noise_warning
 from store.metrics import Kind, Metric
 from store.ranking import Ranking, Row
 from store.wording import config_text, decimals, number, remarks
@@ -31,6 +32,7 @@ class Column:
     cell: Callable[[Row], tuple[str, str]]
     """The text and its style."""
     right: bool = False
+    unit: str = ""
 
 
 class GroupLayout:
@@ -43,7 +45,7 @@ class GroupLayout:
         hidden: Collection[str] = (),
         scrolled: int = 0,
     ) -> None:
-        """`scrolled` metric columns are skipped; the ranked metric and its utility always stay."""
+        """Scrolling drops the config, and then a metric at a time. The ranked metric and its utility stay."""
         self._ranking, self._palette, self._width = ranking, palette, width
         ends = dict.fromkeys([*rows[: _SAMPLED_ROWS * 3 // 4], *rows[-_SAMPLED_ROWS // 4 :]])
         self._sample = [ranking.row(index) for index in ends]
@@ -58,33 +60,44 @@ class GroupLayout:
         values = ranking.frame["value"].slice(rows.start, len(rows)).abs()
         self._largest = cast(float, values.max() or 1.0)
         self._rank_width = max(2, len(str(len(rows))))
-        self.columns, self.columns_left_out = self._columns(pinned, others[min(scrolled, max(0, len(others) - 1)) :])
+        skipped = max(0, min(scrolled, len(others)) - 1)
+        self.columns, self.columns_left_out = self._columns(pinned, others[skipped:], with_config=not scrolled)
 
     def heading(self) -> Text:
         result, palette = self._sample[0].result, self._palette
         paper = result.details.get("paper", "")
         name = paper if result.group and result.group in paper else result.group
-        parts = [result.source, *([paper] if paper and name != paper else [])]
+        parts = [result.source]
+        if measured := next((row.result.details for row in self._sample if "floors" in row.result.details), None):
+            key = self._ranking.metric.key
+            floor = measured["floors"].get(key)
+            parts.append(f"KLoM floor {measured['floor']:.2f}" if floor is None else f"floor {floor:.2f}")
+            parts += ["too few models: mostly noise"] * bool(noise_warning(measured.get("models", 100)))
         if self._ranked is None:
             parts.append(f"{self._ranking.metric.label} not reported")
         elif self._ranked.kind is Kind.FORGETTING and self._utility is None:
             parts.append("utility not reported")
-        if any(column.title.count("* ") for column in self.columns):
+        if any(column.title.endswith("*") for column in self.columns):
             parts.append("* column inferred")
+        parts += [paper] * (paper not in ("", name))
         text = Text.assemble((f" {plain(name)}".rstrip(), f"bold {palette.accent}"))
         text.append(plain(" · " * bool(name) + " " * (not name) + " · ".join(parts)), palette.muted)
+        text.truncate(self._width, overflow="ellipsis")
         return text
 
-    def header(self) -> Text:
-        view = self._ranking.view
-        text = Text(f" {'#':>{self._rank_width + 1}} ", self._palette.muted)
+    def header(self) -> list[Text]:
+        """Two lines: the columns' names, and their directions and units."""
+        names = Text(f" {'#':>{self._rank_width + 1}} ", self._palette.muted)
+        units = Text(" " * names.cell_len, self._palette.muted)
         for column in self.columns:
-            is_sorted = column.key is not None and column.key == view.sort
+            is_sorted = column.key is not None and column.key == self._ranking.view.sort
             style = "bold underline" if is_sorted else "bold" if column.key == self._ranking.metric.key else ""
-            text.append(" ").append(fit(column.title, column.width, column.right), style).append(" ")
+            for line, words in ((names, column.title), (units, column.unit)):
+                line.append(f" {fit(words, column.width, column.right)} ", style if line is names else "")
         if self.columns_left_out:
-            text.append(f"+{self.columns_left_out}")
-        return text
+            units.rstrip()
+            units.append(fit(f"+{self.columns_left_out} →", self._width - units.cell_len - 1, right=True))
+        return [names, units]
 
     def line(self, index: int, is_marked: bool = False) -> Text:
         row, palette = self._ranking.row(index), self._palette
@@ -106,13 +119,13 @@ class GroupLayout:
             x -= column.width + _GAP
         return None
 
-    def _columns(self, pinned: list[Metric], others: list[Metric]) -> tuple[list[Column], int]:
+    def _columns(self, pinned: list[Metric], others: list[Metric], with_config: bool) -> tuple[list[Column], int]:
         """Gives room in order of need: name, pinned metrics, remarks, config, bar, other metrics."""
         name = self._column("method", "method", self._name, _WIDEST_NAME)
         values = [self._metric_column(metric) for metric in pinned]
         notes = self._column(None, "", self._remarks, 12 if self._width < 110 else 34)
-        config = self._column("config", "config", self._config, _WIDEST_CONFIG)
-        room = self._width - self._rank_width - 6 - sum(column.width + _GAP for column in [name, *values, notes])
+        config = self._column("config", "config", self._config, _WIDEST_CONFIG * with_config)
+        room = self._width - self._rank_width - 3 - sum(column.width + _GAP for column in [name, *values, notes])
         if config.width:
             share = room if room < 48 else room // 2
             config = replace(config, width=min(config.width, max(_NARROWEST_CONFIG, share - _GAP)))
@@ -155,11 +168,12 @@ class GroupLayout:
             return f" ±{max(value - interval[0], interval[1] - value):.2f}" if interval else ""
 
         spread_width = max(len(spread(row)) for row in self._sample)
-        title = plain(metric.heading)
+        title, unit = plain(metric.label) + "*" * metric.inferred, plain(f"{metric.arrow} {metric.unit}".strip())
         widest = max(len(cell(row)[0]) for row in self._sample)
         # Rows beyond the sample may be a little wider.
         slack = 2 * (len(self._sample) >= _SAMPLED_ROWS)
-        return Column(key, title, max(min(_WIDEST_NAME, cell_len(title)), widest + slack), cell, right=True)
+        width = max(min(_WIDEST_NAME, max(cell_len(title), cell_len(unit))), widest + slack)
+        return Column(key, title, width, cell, right=True, unit=unit)
 
     def _name(self, row: Row) -> tuple[str, str]:
         return plain(row.result.method), "italic" if row.result.role != "method" else "bold" if row.rank == 1 else ""

@@ -46,7 +46,9 @@ def commands(screen: Screen[None]) -> Iterator[Command]:
     bindings = {}
     for node, binding, _, _ in screen.active_bindings.values():
         if binding.tooltip or (binding.description and type(node).__module__.startswith("tui.widgets")):
-            by_action.setdefault((node, binding.action), []).append(screen.app.get_key_display(binding))
+            by_action.setdefault((node, binding.action), []).append(
+                screen.app.get_key_display(binding).replace("⏎", "enter")
+            )
             bindings[node, binding.action] = binding
     for (node, action), keys in by_action.items():
         binding = bindings[node, action]

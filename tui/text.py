@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
+from rich.text import Text
 
 # Controls, line separators, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,13 @@ def fit(text: str, width: int, right: bool = False) -> str:
 
 
 def bar(share: float, width: int) -> str:
-    whole, eighths = divmod(round(8 * width * min(1, max(0, share))), 8)
-    return ("█" * whole + _EIGHTHS[eighths].strip()).ljust(width)
+    whole, half = divmod(round(2 * width * min(1, max(0, share))), 2)
+    return "━" * whole + "╸" * half
+
+
+def meter(share: float, width: int, palette: Palette) -> Text:
+    done = bar(share, width)
+    return Text.assemble((done, palette.accent), ("─" * (width - len(done)), palette.muted))
 
 
 def duration(seconds: float | None) -> str:

@@ -52,7 +52,7 @@ def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
     for rows in ranking.groups:
         if wanted is None or not wanted.isdisjoint(rows):
             layout = GroupLayout(ranking, rows, width, Palette())
-            for line in (Text(), layout.heading(), layout.header()):
+            for line in (Text(), layout.heading(), *layout.header()):
                 show(line)
             for index in rows:
                 if wanted is None or index in wanted or not ranking.frame["is_method"][index]:

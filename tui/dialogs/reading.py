@@ -44,9 +44,11 @@ class Reading(Dialog[None]):
         with Scroller():
             yield Static(self._text)
             if self._plot:
-                plot = Plot("compared")
-                plot.show(self._plot[0])
-                yield plot
+                yield Plot("compared")
+
+    def on_mount(self) -> None:
+        if self._plot:
+            self.query_one(Plot).show(self._plot[0])
 
     def action_copy(self) -> None:
         if self._copy:

@@ -56,7 +56,12 @@ def _svg(figure: Figure) -> bytes:
     import matplotlib
     import matplotlib.figure
 
-    style: Any = {"svg.fonttype": "none", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    style: Any = {
+        "svg.fonttype": "none",
+        "text.parse_math": False,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
     with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
         canvas = matplotlib.figure.Figure(figsize=(6.4, 4), layout="constrained")
         axes, named = canvas.subplots(), []

@@ -15,6 +15,8 @@ from store.margins import Array
 from tui.plots.figure import Figure, Series, Tone
 from tui.text import plain
 
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_MOST_STEPS = 20
 _LEGEND_GLYPHS = {"bars": "▇", "steps": "─", "dots": "··", "line": "─", "rule": "┊", "points": ""}
 
 
@@ -37,16 +39,21 @@ class Axis:
 
     def ticks(self, most: int) -> tuple[list[float], list[str]]:
         """At round numbers."""
-        rough = (self.high - self.low) / max(2, most)
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-        if self.is_log and self.high - self.low > 1.5:
-            step = max(step, 1)
-        places = [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-        return places, [f"{10**place:.2g}" if self.is_log and place < 2 else self._label(place) for place in places]
-
-    def _label(self, place: float) -> str:
-        return f"{10**place:.4g}" if self.is_log else f"{place:.6g}"
+        if self.is_log and self.high - self.low > 0.7:
+            decades = range(math.floor(self.low), math.ceil(self.high) + 1, math.ceil((self.high - self.low) / most))
+            factors = (1, 2, 5) if 3 * (self.high - self.low) <= most else (1,)
+            values = np.array([factor * 10.0**decade for decade in decades for factor in factors])
+        else:
+            low, high = (10**end if self.is_log else end for end in (self.low, self.high))
+            power = 10.0 ** math.floor(math.log10((high - low) / most))
+            step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * most >= high - low)
+            values = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step
+        ticks = [
+            (at, f"{value:.6g}")
+            for at, value in zip(self.place(values).tolist(), values, strict=True)
+            if self.low <= at <= self.high
+        ]
+        return [at for at, _ in ticks], [label for _, label in ticks]
 
 
 def draw(figure: Figure, width: int, height: int, colour: Callable[[Tone], str], background: str) -> list[Text]:
@@ -56,22 +63,34 @@ def draw(figure: Figure, width: int, height: int, colour: Callable[[Tone], str],
     heights = np.concatenate([series.y for series in drawn])
     up = Axis(0, heights.max() or 1, False) if is_histogram else Axis.around(heights, figure.log_y, 0.05)
 
-    def build(chosen: list[Series]) -> str:
-        plot = _blank(width, height, across, up, is_histogram)
-        for series in chosen:
-            _add(plot, series, across, up, plotext.pixel(Color.parse(colour(series.tone)).rgb), width, height)
-        return plot.build().string()
-
-    lines = list(Text.from_ansi(build(drawn), style=colour("muted")).split())
+    plot = _blank(width, height, across, up, is_histogram)
+    for series in drawn:
+        _add(plot, series, across, up, plotext.pixel(Color.parse(colour(series.tone)).rgb), width, height)
+    lines = list(Text.from_ansi(plot.build().string()).split())
     for line in lines:
         line.stylize_before(colour("muted"))
         line.stylize(f"on {background}")
-    # A line that crosses the bars keeps their colour behind it, where it would otherwise cut a hole.
-    if bars := [series for series in drawn if series.kind == "bars"]:
-        for line, bars_alone in zip(lines, Text.from_ansi(build(bars)).plain.splitlines(), strict=False):
-            for run in re.finditer("█+", bars_alone):
-                line.stylize(f"on {colour(bars[0].tone)}", *run.span())
+    for series in drawn:
+        if series.kind == "bars":
+            _fill_bars(lines[:-1], series, across, up, colour(series.tone))
     return lines
+
+
+def _fill_bars(lines: list[Text], series: Series, across: Axis, up: Axis, colour: str) -> None:
+    """Behind what is drawn, in eighths of a cell. plotext's own bars are coarser, and lines cut holes in them."""
+    # Each column shows the bin under its middle, or the tallest of those whose middles it holds.
+    width, middles = len(lines[0]), (series.x[:-1] + series.x[1:]) / 2
+    columns = across.low + (np.arange(width) + 0.5) / width * (across.high - across.low)
+    shares = series.y[np.searchsorted(series.x, columns).clip(1, len(series.y)) - 1]
+    np.maximum.at(shares, ((middles - across.low) / (across.high - across.low) * width).astype(int), series.y)
+    heights = np.ceil(shares / up.high * 8 * len(lines)).astype(int)
+    for row, line in enumerate(reversed(lines)):
+        eighths = (heights - 8 * row).clip(0, 8).tolist()
+        cells = list(zip(line.plain, eighths, strict=False))
+        line.plain = "".join(_EIGHTHS[filled] if drawn == " " else drawn for drawn, filled in cells)
+        marks = "".join("f" if drawn == " " else "b" if filled >= 4 else " " for drawn, filled in cells)
+        for run in re.finditer("f+|b+", marks):
+            line.stylize(colour if run[0][0] == "f" else f"on {colour}", *run.span())
 
 
 def legend(figure: Figure, colour: Callable[[Tone], str], width: int) -> list[Text]:
@@ -94,14 +113,17 @@ def _blank(width: int, height: int, across: Axis, up: Axis, is_histogram: bool) 
     plot.theme("colorless")
     plot.plot_size(width, height)
     plot.axes(False)
-    plot.axes(height > 7, axis="x", side="lower")
+    plot.axes(not is_histogram, axis="x", side="lower")
     plot.axes(not is_histogram, axis="y", side="left")
-    for name, axis, most in (("x", across, width // 9), ("y", up, height // 3)):
+    for name, axis, most in (("x", across, min(14, width // 6)), ("y", up, max(3, min(10, height // 2)))):
         plot.ruler(name).lim(axis.low, axis.high)
+        plot.ruler(name).alignment(lim="edge")
         plot.ruler(name).ticks(*axis.ticks(most))
     if is_histogram:
         plot.ruler("y").frequency(0)
         plot.ruler("y").ticks([], [])
+        # plotext draws no ruler without a signal, and the bars are not one.
+        plot.draw(plot.signal([across.low], [0], marker=" "))
     return plot
 
 
@@ -121,32 +143,26 @@ def _add(plot: Any, series: Series, across: Axis, up: Axis, ink: Any, width: int
         visible = np.unique(cells, return_index=True)[1]
         for point in visible if series.show_labels else ():
             on_left = x[point] > (across.low + across.high) / 2
-            words = plain(series.labels[point]).encode("ascii", "replace").decode()[: width // 3]
-            label = plotext.colorize(f"{words}  " if on_left else f"  {words}", ink)
-            plot.draw(plot.text(float(x[point]), float(y[point]), label, alignment="right" if on_left else "left"))
+            label = plotext.colorize(plain(series.labels[point])[: width // 3], ink)
+            beside = x[point] + (-2 if on_left else 2) * (across.high - across.low) / width
+            plot.draw(plot.text(float(beside), float(y[point]), label, alignment="right" if on_left else "left"))
         plot.draw(signal(x[visible], y[visible], series.glyph))
-    else:
-        _add_histogram(plot, series, signal, samples=2 * width)
+    elif series.kind != "bars":
+        _add_outline(plot, series, signal)
 
 
-def _add_histogram(plot: Any, series: Series, signal: Callable[[Array, Array, str], Any], samples: int) -> None:
-    edges, shares = series.x, series.y
-    centres = (edges[:-1] + edges[1:]) / 2
-    if series.kind == "bars":
-        x = np.linspace(edges[0], edges[-1], 2 * samples)
-        y = shares[np.searchsorted(edges, x, "right").clip(1, len(shares)) - 1]
-        if (y > 0).any():
-            plot.draw(signal(x[y > 0], y[y > 0], "hd").fillx())
-        return
-    used = np.flatnonzero(shares)
+def _add_outline(plot: Any, series: Series, signal: Callable[[Array, Array, str], Any]) -> None:
+    """From the first bin in use to the last. Wide bins are drawn as steps, and narrow ones as a curve."""
+    used = np.flatnonzero(series.y)
     if not len(used):
         return
-    # The outline runs from the bin before the first used one to the bin after the last.
-    span = slice(max(0, used[0] - 1), used[-1] + 2)
-    if series.kind == "dots":
-        plot.draw(signal(centres[span], shares[span], "·").lines())
+    edges, shares = series.x[used[0] : used[-1] + 2], series.y[used[0] : used[-1] + 1]
+    centres = (edges[:-1] + edges[1:]) / 2
+    if len(series.y) <= _MOST_STEPS:
+        x, y = edges.repeat(2), np.concatenate([[0], shares.repeat(2), [0]])
     else:
-        plot.draw(signal(centres[span], shares[span], "braille").lines())
+        x, y = np.concatenate([edges[:1], centres, edges[-1:]]), np.concatenate([[0], shares, [0]])
+    plot.draw(signal(x, y, "·" if series.kind == "dots" else "braille").lines())
     if series.glyph:
         peak = [shares.argmax()]
         plot.draw(signal(centres[peak], shares[peak], series.glyph))

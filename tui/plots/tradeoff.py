@@ -7,7 +7,7 @@ from store.ranking import Ranking
 from store.wording import config_text
 from tui.plots.figure import Figure, Series, Tone
 
-_MOST_LABELS = 12
+_MOST_LABELS = 8
 
 
 def default_axes(ranking: Ranking, metrics: list[Metric]) -> tuple[Metric, Metric]:
@@ -47,7 +47,7 @@ def trade_off_figure(
             Series("", "line", front["x"].to_numpy(), front["y"].to_numpy(), "good"),
             series("beaten" if len(front) else "results", pl.col("is_ranked") & ~pl.col("on_front"), 0, "○"),
             series("unranked", pl.col("is_method") & ~pl.col("is_ranked"), "bad", "×"),
-            series("Pareto front", pl.col("on_front"), "good", "●"),
+            series("Pareto front", pl.col("on_front"), "good", "●", show_labels=True),
             series("retrain", pl.col("role") == "retrain", 2, "R"),
             series("original", pl.col("role") == "original", 2, "O"),
             series("", pl.col("index").eq_missing(selected), 1, "◆", show_labels=True),

@@ -12,7 +12,7 @@ from engine.jobs.folder import JobFolder
 from engine.jobs.queue import JobStatus
 from store.database import Store
 from tui.screens.page import Page
-from tui.text import bar, duration, fit, plain, plain_lines
+from tui.text import duration, fit, meter, plain, plain_lines
 from tui.widgets.lines import Lines
 
 _LOG_BYTES = 64_000
@@ -33,6 +33,7 @@ class JobsPage(Page):
         super().__init__()
         self._list, self._log = Lines("jobs", lambda index: self._show_log()), Lines("log")
         self._statuses: list[JobStatus] = []
+        self._has_news = False
         self._log_shown: tuple[int | None, str, int] = (None, "", 0)
 
     @property
@@ -54,6 +55,7 @@ class JobsPage(Page):
         super().show_jobs()
         selected = self._status.job.id if self._status else None
         self._statuses = self.dashboard.jobs[::-1]
+        self._has_news = any(status.job.is_active or status.job.error for status in self._statuses[:5])
         cursor = next((at for at, status in enumerate(self._statuses) if status.job.id == selected), 0)
         self._list.fill(len(self._statuses), self._draw, cursor, "No jobs yet. Press n to launch one.")
         self._show_log()
@@ -84,11 +86,12 @@ class JobsPage(Page):
         job, progress, is_roomy = status.job, status.progress, width > 110
         colour = {"done": palette.good, "running": palette.accent, "failed": palette.bad, "interrupted": palette.bad}
         meter_width, phase_width = (16, 24) if is_roomy else (0, 12)
-        status_width = meter_width + phase_width + 13
+        status_width = meter_width + phase_width + 13 if is_roomy or self._has_news else 11
         if progress:
-            meter = (bar(progress.share, meter_width), f"{palette.accent} on {self.app.theme_variables['frame']}")
             figures = f" {progress.share:4.0%} {duration(progress.seconds_left):>6}"
-            state = Text.assemble(fit(plain(status.phase), phase_width), " ", meter, figures)
+            state = Text.assemble(
+                fit(plain(status.phase), phase_width), " ", meter(progress.share, meter_width, palette), figures
+            )
         else:
             took = f"took {duration(job.ended - job.started)}" if job.started and job.ended else ""
             state = Text.assemble((fit(plain(job.error or status.phase or took), status_width), palette.muted))

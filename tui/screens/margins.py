@@ -6,15 +6,14 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.widgets import Static
 
 from store.wording import config_text, number, remarks
 from tui.plots.margins import SplitPlots
-from tui.plots.picture import draw_picture
 from tui.screens.page import Page
 from tui.text import plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
+from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
 
 SPLITS = ("forget", "retain", "val")
@@ -37,7 +36,7 @@ class MarginsPage(Page):
         self._subject, self._worst = Bar("subject"), Lines("worst", lambda index: self._show_example())
         self._margins = {split: Plot(f"{split}-margins") for split in SPLITS}
         self._klom, self._example = Plot("klom"), Plot("example")
-        self._picture = Static(id="picture", classes="panel")
+        self._picture = Picture("picture", in_colour=not (self.app.no_color or self.dashboard.ascii_only))
         self._message = Plot("nothing")
 
     def body(self) -> ComposeResult:
@@ -85,7 +84,7 @@ class MarginsPage(Page):
             plot.set_class(split == self._split, "current")
         self._margins[self._split].show(await asyncio.to_thread(plots.margins))
         self.set_focus(self._worst)
-        self.call_after_refresh(self._show_example)
+        self._show_example()
         for split in set(SPLITS) - {self._split} if self.has_class("wide") else ():
             other, message = await self.split_plots(split)
             self._margins[split].show(await asyncio.to_thread(other.margins) if other else None, message)
@@ -124,17 +123,15 @@ class MarginsPage(Page):
 
     def _show_example(self) -> None:
         plots, index = self._plots, self._worst.cursor
+        if plots is None or "pictures" not in plots.arrays:
+            self._picture.show(None)
         if plots is None or not self._worst.count:
             self._example.show(None)
-            self._picture.update("")
             return
         position = plots.arrays["worst"][index]
         figure, score = plots.example(position), f"KLoM {plots.arrays['klom'][position]:.2f}"
         is_estimate = "estimate" in plots.subject.flags
         predicted = f", predicted from these {len(plots.arrays['margins'])} models" * is_estimate
         self._example.show(figure, title=f"{figure.title} · {score}{predicted}")
-        self._picture.display = "pictures" in plots.arrays
-        if self._picture.display:
-            in_colour = not (self.app.no_color or self.dashboard.ascii_only)
-            self._picture.border_title = f"class {plots.arrays['labels'][index]}"
-            self._picture.update(draw_picture(plots.arrays["pictures"][index], *self._picture.size, in_colour))
+        if "pictures" in plots.arrays:
+            self._picture.show(plots.arrays["pictures"][index], f"class {plots.arrays['labels'][index]}")

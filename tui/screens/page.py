@@ -14,7 +14,7 @@ from tui.dialogs.picker import Choice, Picker
 from tui.dialogs.prompt import Prompt
 from tui.help import commands
 from tui.session import Session
-from tui.text import Palette, bar, duration, fit, plain
+from tui.text import Palette, duration, fit, meter, plain
 from tui.widgets.bars import Bar, Item
 from tui.widgets.plot import Plot
 
@@ -165,7 +165,6 @@ class Page(Screen[None]):
         if progress := first.progress:
             left = f" {duration(progress.seconds_left)}" if room > 44 else ""
             figures = f" {progress.share:4.0%}{left:<7}" if left else f" {progress.share:4.0%}"
-            meter = (bar(progress.share, 8), f"{self.palette.accent} on {self.app.theme_variables['frame']}")
-            summary = Text.assemble(" ", meter, figures, summary)
+            summary = Text.assemble(" ", meter(progress.share, 8, self.palette), figures, summary)
         phase = plain(first.phase)
         return Text.assemble((fit(phase, min(len(phase), room - summary.cell_len)), self.palette.warning), summary)

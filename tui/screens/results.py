@@ -73,7 +73,7 @@ class ResultsPage(ViewActions, RowActions):
         fill_strip(self._strip, session.benchmarks, current, self.palette)
         if session.benchmark.id != self._shown[0]:
             self._table.scrolled = 0
-        if self._shown != (session.benchmark.id, session.view.filter) and not self._filter.has_focus:
+        if self._shown != (session.benchmark.id, session.view.filter) and self.focused is not self._filter:
             self._filter.value, self._problem = session.view.filter, ""
         self._shown = session.benchmark.id, session.view.filter
         self.set_class(session.board.has_margins, "has-margins")
@@ -92,7 +92,7 @@ class ResultsPage(ViewActions, RowActions):
                 await self.dashboard.change_view(filter=event.value)
             except StoreError as problem:
                 self._problem = str(problem)
-        if self._filter.has_focus:
+        if self.focused is self._filter:
             self._completions = await asyncio.to_thread(complete, self.session.board, event.value)
         self._show_info()
 
@@ -114,6 +114,7 @@ class ResultsPage(ViewActions, RowActions):
             super().action_details()
 
     def action_edit_filter(self) -> None:
+        self._filter.add_class("in-use")
         self.set_focus(self._filter)
         self._filter.cursor_position = len(self._filter.value)
 
@@ -141,6 +142,8 @@ class ResultsPage(ViewActions, RowActions):
             table.show(self.palette)
 
     def check_action(self, action: str, parameters: tuple[Any, ...]) -> bool:
+        if action == "edit_filter":
+            return self.focused is not self._filter
         return action != "promote" or bool(self.session.row and "estimate" in self.session.row.result.flags)
 
     def _on_cursor(self, index: int) -> None:
@@ -157,8 +160,9 @@ class ResultsPage(ViewActions, RowActions):
         return " · ".join([self.session.benchmark.title, f"{metric.label} {metric.arrow}", *modes])
 
     def _show_info(self) -> None:
+        self._filter.set_class(bool(self._filter.value) or self.focused is self._filter, "in-use")
         palette, metric = self.palette, self.session.board.metrics[self.session.ranking.metric.key]
-        words = [each.rpartition(" ")[2] for each in self._completions] if self._filter.has_focus else []
+        words = [each.rpartition(" ")[2] for each in self._completions] if self.focused is self._filter else []
         is_unfinished = bool(words) and self._filter.value.endswith((":", "=", ","))
         if self._problem and not is_unfinished:
             parts = [(f"! {self._problem}", palette.bad)]

@@ -5,7 +5,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.content import Content
 
 from store.metrics import Metric
 from store.pareto import trade_off
@@ -72,9 +71,9 @@ class TradeOffPage(Page):
             ranking, self._points, (across, up), ("x" in self._logs, "y" in self._logs), session.cursor
         )
         group = ranking.row(session.cursor).result.group
-        self._plot.show(figure, title=f"{up.heading}{' (log)' * figure.log_y} · {session.benchmark.title} · {group}")
+        title = f"{up.heading}{' (log)' * figure.log_y} · {session.benchmark.title} · {group}"
         left_out = f"{len(both) - len(self._points)} at or under 0 left out · " * (len(both) > len(self._points))
-        self._plot.border_subtitle = Content(plain(f"{left_out}{across.heading}{' (log)' * figure.log_x}"))
+        self._plot.show(figure, title=title, footer=f"{left_out}{across.heading}{' (log)' * figure.log_x}")
         self._show_caption(across, up)
         self._show_front()
 
@@ -122,7 +121,6 @@ class TradeOffPage(Page):
     def _show_nothing(self, message: str) -> None:
         self._points = self._points.clear()
         self._plot.show(None, message, "Trade-off")
-        self._plot.border_subtitle = ""
         self._caption.fill([])
         self._show_front()
 

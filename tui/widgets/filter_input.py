@@ -14,7 +14,8 @@ from tui.session import Session
 class FilterInput(Input):
     BINDINGS = [
         Binding("tab", "complete", "Complete", tooltip="Complete the key or value"),
-        Binding("enter,down", "screen.leave_filter", "Done", tooltip="Keep the filter and go to the table"),
+        Binding("enter", "screen.leave_filter", "Done", tooltip="Keep the filter and go to the table"),
+        Binding("down", "app.focus('table')", show=False),
         Binding("escape", "screen.clear_filter", "Clear", tooltip="Clear the filter"),
     ]
 

@@ -34,7 +34,7 @@ class RankingTable(Lines):
         ranking, layout = self._session.ranking, self.layout_at(index)
         line = layout.line(index, ranking.row(index).result.id in self._session.marks)
         if is_top:
-            return [layout.heading(), layout.header(), line]
+            return [layout.heading(), *layout.header(), line]
         if index == ranking.group_of(index).start:
-            return [Text(), layout.heading(), layout.header(), line]
+            return [Text(), layout.heading(), *layout.header(), line]
         return [line]

@@ -2,10 +2,27 @@
 
 import numpy as np
 from rich.text import Text
+from textual.widget import Widget
 
 from store.margins import Array
 
 _SHADES = " ░▒▓█"
+
+
+class Picture(Widget):
+    DEFAULT_CLASSES = "panel"
+
+    def __init__(self, id: str, in_colour: bool) -> None:
+        super().__init__(id=id)
+        self._image: Array | None = None
+        self._in_colour = in_colour
+
+    def show(self, image: Array | None, title: str = "") -> None:
+        self._image, self.border_title, self.display = image, title, image is not None
+        self.refresh()
+
+    def render(self) -> Text:
+        return Text() if self._image is None else draw_picture(self._image, *self.size, self._in_colour)
 
 
 def draw_picture(image: Array, width: int, height: int, in_colour: bool) -> Text:

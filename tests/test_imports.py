@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, cli_command
+
+
+def imported_by(script):
+    script += "\nimport sys; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split())
+
+
+def everything_in(package, skip="never"):
+    names = (".".join(path.relative_to(ROOT).with_suffix("").parts) for path in (ROOT / package).rglob("*.py"))
+    return "\n".join(f"import {name.removesuffix('.__init__')}" for name in names if not name.startswith(skip))
+
+
+def test_the_dashboard_and_the_store_never_import_torch():
+    assert "torch" not in imported_by(everything_in("tui") + "\n" + everything_in("store"))
+
+
+def test_the_engine_needs_only_torch_and_numpy():
+    others = {"store", "duckdb", "polars", "textual", "safetensors", "filelock", "sklearn", "PIL", "pyarrow"}
+    script = everything_in("engine", skip=("engine.jobs", "engine.scoring.files"))
+    assert not others & imported_by(script)
+
+
+@pytest.mark.parametrize("arguments", ["--help", "benchmarks", "rank muse", "jobs", "methods", "cache"])
+def test_quick_commands_import_neither_torch_nor_textual(store, arguments):
+    command = cli_command(arguments, {"PYTHONPROFILEIMPORTTIME": "1"})
+    log = subprocess.run(**command, capture_output=True, text=True, check=True).stderr
+    modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in modules and not {"torch", "textual"} & modules
