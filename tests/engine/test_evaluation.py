@@ -61,7 +61,8 @@ def test_doing_nothing_forgets_nothing(bench):
     assert untouched.metrics["cost"] == 0 and untouched.metrics["acc_val"] > 97
     splits = [untouched.metrics[f"klom_{split}"] for split in ("forget", "retain", "val")]
     assert untouched.metrics["klom"] == pytest.approx(sum(splits) / 3)
-    assert same_margins(untouched, Scorer(bench).originals())
+    # The originals were evaluated in other groups, so they agree to rounding error and not bit for bit.
+    torch.testing.assert_close(untouched.arrays["val/margins"], Scorer(bench).originals().arrays["val/margins"])
 
 
 @pytest.mark.parametrize(("name", "most"), [("finetune", 80), ("gradient-ascent", 95), ("random-labels", 10)])

@@ -1,0 +1,163 @@
+"""The dashboard with measured results and real jobs."""
+
+import csv
+import fcntl
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import termios
+import time
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from store.board import load_board
+from tests.dashboard import dashboard
+from tests.helpers import cli_command
+from tests.jobs import submit
+from tui.plots.margins import SplitPlots
+
+
+async def test_filter_rank_compare_worst_example_and_rerun_by_keys_alone(measured):
+    async with dashboard(measured) as user:
+        await user.sees("digits class:3", "at floor", "diverged", "estimate", "floor 0.69", "forget margins")
+        await user.type("/method:finetune,retrain", "enter", *"mklom_retain", "enter")
+        await user.until(lambda: user.session.view.metric == "klom_retain")
+        assert user.methods == ["retrain", "finetune"]
+
+        await user.press("space", "space", "c")
+        await user.sees("Compare", "retrain", "finetune", "forget margins")
+        await user.press("escape", "2")
+        await user.sees("Worst examples", "class 3", "forget KLoM by example", "p95")
+        first = re.search(r"example \d+ ·", user.screen)[0]
+        await user.press("j")
+        await user.until(lambda: re.search(r"example \d+ ·", user.screen)[0] != first)
+
+        await user.press("1", "r")
+        await user.sees("New evaluation", "quick estimate")
+        await user.type("fast")
+        await user.sees("lr must be a number")
+        await user.press("ctrl+u", *"0.1", "enter")
+        await user.until(lambda: user.session.row.result.config.get("lr") == 0.1)
+        await user.sees("p promote", "~")
+        await user.press("p")
+        await user.until(lambda: user.session.row.result.flags == ())
+        assert user.session.row.rank == 3 and user.session.view.filter == "method:finetune,retrain"
+
+
+async def test_a_first_evaluation_from_the_form(store):
+    async with dashboard(store, (80, 24)) as user:
+        await user.press("n")
+        await user.sees("New evaluation")
+        await user.type("random-l", "enter")
+        await user.sees("reconstruction")
+        await user.press("up", *"random:50")
+        while user.app.focused.parent.key != "models":
+            await user.press("down")
+        await user.type("12")
+        await user.sees("mostly noise")
+        await user.press("enter")
+        await user.until(lambda: user.app.jobs)
+        await user.press("4")
+        await user.sees("random-labels", "Log of job 1")
+        await user.sees("done", "Done", seconds=90)
+        await user.press("enter")
+        await user.sees("digits random:50", "1  random-labels", "forget margins", "oracles")
+
+
+async def test_a_dashboard_opened_later_cancels_and_retries_a_job(measured, catalog):
+    submit(measured, catalog, options={"epochs": 9000})
+    async with dashboard(measured, (160, 40)) as user:
+        await user.press("4")
+        await user.sees("running", "cpu", "finetune: 0 cached", seconds=90)
+        await user.press("c")
+        await user.until(lambda: user.app.jobs[-1].job.state == "cancelled")
+        await user.press("r")
+        await user.until(lambda: user.app.jobs[-1].job.is_active)
+
+
+async def test_the_trade_off_works_on_reported_results_and_saves(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with dashboard(store) as user:
+        await user.press("3")
+        await user.sees("fewer than two metrics")
+        await user.opens("muse")
+        await user.sees("Pareto front", "R retrain", "KnowMem Dr")
+        await user.press("f")
+        assert user.session.row.result.config["type"] == "moment."
+        await user.press("right", "X")
+        await user.sees("2 at or under 0 left out", "(log)")
+        await user.press("w", "enter")
+        await user.sees("Saved")
+        await user.press("enter")
+        await user.sees("41 results · row 4")
+    [picture] = tmp_path.glob("*.svg")
+    assert "Pareto front" in "".join(ElementTree.parse(picture).getroot().itertext())
+    rows = list(csv.reader(picture.with_suffix(".csv").open()))
+    assert ["Pareto front", "MOX alpha=4", "54.9", "", "1.2"] in rows
+
+
+def test_an_examples_histograms_are_exactly_what_klom_compared(measured):
+    board = load_board(measured, "digits/class:3")
+    for split in ("forget", "retain", "val"):
+        plots = SplitPlots(measured, board, [board.result(board.frame["method"].index_of("finetune"))], split)
+        assert plots.arrays["klom"][plots.arrays["worst"][0]] == plots.arrays["klom"].max()
+        for position in plots.arrays["worst"]:
+            p, q = (series.y for series in plots.example(position).series)
+            drawn = np.sum(p[p > 0] * np.log(p[p > 0] / np.maximum(q[p > 0], 1e-5)))
+            assert drawn == pytest.approx(plots.arrays["klom"][position], abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [(200, 50), (40, 10)])
+async def test_every_row_on_every_screen_at_any_size(measured, size):
+    async with dashboard(measured, size) as user:
+        await user.press("g", "2")
+        for _ in user.methods[1:]:
+            await user.press("right", "J")
+        await user.sees("diverged")
+        await user.press("3", "Y", "left", "up", "X", "g", "4", "1", "right", "right", "left")
+        await user.pilot.resize_terminal(100, 30)
+        await user.sees("Retain acc")
+
+
+async def test_missing_margins_get_a_message(measured):
+    for path in measured.home.glob("margins/*"):
+        path.write_bytes(b"")
+    async with dashboard(measured) as user:
+        await user.press("2")
+        await user.sees("damaged")
+
+
+def read_until(terminal, wanted, seconds=60):
+    output, deadline = b"", time.monotonic() + seconds
+    while time.monotonic() < deadline and not (wanted and wanted in output):
+        if select.select([terminal], [], [], 0.1)[0]:
+            output += os.read(terminal, 1 << 16)
+    assert not wanted or wanted in output
+    return output
+
+
+def test_in_a_real_terminal_ascii_no_color_osc_52_and_silence_when_idle(measured):
+    terminal, attached = pty.openpty()
+    fcntl.ioctl(attached, termios.TIOCSWINSZ, struct.pack("4H", 30, 120, 0, 0))
+    command = cli_command("--ascii", {"NO_COLOR": "1", "TERM": "xterm-256color", "COLUMNS": "120", "LINES": "30"})
+    with subprocess.Popen(**command, stdin=attached, stdout=attached, stderr=attached) as process:
+        try:
+            output = read_until(terminal, b"forget margins")
+            for key, shown in ((b"2", b"class 3"), (b"3", b"beaten"), (b"4", b"Log of job"), (b"1", b"method")):
+                os.write(terminal, key)
+                output += read_until(terminal, shown)
+            output += read_until(terminal, None, 2)
+            assert output.isascii() and not re.search(rb"\[(\d+;)*[34]8;", output)
+            assert read_until(terminal, None, 2.5) == b""
+            os.write(terminal, b"y")
+            read_until(terminal, b"\x1b]52;c;")
+            os.write(terminal, b"q")
+            read_until(terminal, b"\x1b[?1049l")
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
