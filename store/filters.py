@@ -81,6 +81,13 @@ def complete(board: Board, query: str) -> list[str]:
     return [stem + option for option in fitting[:_MOST_COMPLETIONS]]
 
 
+def without_unfinished_key(board: Board, query: str) -> str:
+    """Drops a last word that is on its way to being a key, and as plain text would match nothing."""
+    stem, _, word = query.rpartition(" ")
+    is_key = word and not query.count('"') % 2 and any(key.startswith(word.lower()) for key in _keys(board))
+    return stem if is_key and not _has_text(board, word.lower()).any() else query
+
+
 def value_counts(board: Board, key: str, prefix: str = "", most: int = 200) -> list[tuple[str, int]]:
     """A field's or config key's commonest values, with how many results have each."""
     kind, column = _column(board, key)

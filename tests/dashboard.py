@@ -4,6 +4,9 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual import events
+from textual.keys import _character_to_key
+
 from tui.app import Dashboard
 from tui.session import Session
 
@@ -22,9 +25,22 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+        await self._settle()
+
+    async def _settle(self):
+        await self.until(lambda: self.app.key_order.is_idle)
+        await self.pilot.pause()
+
+    async def burst(self, *keys):
+        """All at once, as over a slow link."""
+        for key in keys:
+            name = _character_to_key(key) if len(key) == 1 else key
+            self.app.post_message(events.Key(name, key if len(key) == 1 else None))
+        await self.pilot.pause()
+        await self._settle()
 
     async def type(self, text, *then):
-        await self.pilot.press(*text, *then)
+        await self.press(*text, *then)
 
     async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds

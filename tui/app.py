@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.filter import LineFilter
@@ -19,6 +20,7 @@ from store.ranking import Ranking
 from tui.dialogs.picker import Choice
 from tui.dialogs.reading import Reading
 from tui.help import commands, help_page
+from tui.key_order import KeyOrder
 from tui.launcher import Launcher
 from tui.look import DARK, LIGHT, AsciiOnly, palette_of
 from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged
@@ -84,6 +86,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.gpus: list[str] = []
         self.poller = Poller(session.store, self.post_message)
         self.launcher = Launcher(self)
+        self.key_order = KeyOrder(self, super().on_event, self._is_opening)
         self._wanted: tuple[str, str | None] | None = None
         self._changing = asyncio.Lock()
         self.register_theme(DARK)
@@ -109,6 +112,18 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.poller.stop()
         self.session.save()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded and event.key != "ctrl+q":
+            self.key_order.add(event)
+        else:
+            await super().on_event(event)
+
+    def _is_opening(self) -> bool:
+        return (
+            self.launcher.is_opening_form
+            or (self._wanted or (self.session.benchmark.id,))[0] != self.session.benchmark.id
+        )
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]

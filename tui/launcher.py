@@ -22,7 +22,7 @@ class Launcher:
     def __init__(self, dashboard: "Dashboard") -> None:
         self._dashboard, self._store = dashboard, dashboard.session.store
         self._reading_catalog = asyncio.Lock()
-        self._is_opening_form = False
+        self.is_opening_form = False
         self._watched: set[int] = set()
         self.awaited: int | None = None
         """The job whose result the cursor will go to, unless the user moves it first."""
@@ -37,8 +37,8 @@ class Launcher:
             return await asyncio.to_thread(load)
 
     def open_form(self, beside: Result | None, same_method: bool = False) -> None:
-        if not self._is_opening_form:
-            self._is_opening_form = True
+        if not self.is_opening_form:
+            self.is_opening_form = True
             self._dashboard.attempt(self._open_form(beside, same_method))
 
     def promote(self, results: list[Result]) -> None:
@@ -77,7 +77,7 @@ class Launcher:
             draft = draft_of(catalog, beside) if beside and same_method else blank_draft(catalog, beside)
         finally:
             waiting.stop()
-            self._is_opening_form = False
+            self.is_opening_form = False
         self._dashboard.clear_notifications()
         self._dashboard.push_screen(LaunchForm(self._store, catalog, draft), self._launched)
         await asyncio.to_thread(warm_up, self._store, catalog)

@@ -43,13 +43,24 @@ async def test_filtering_as_you_type(store):
         await user.type("/meth", "tab")
         await user.type("mox alpha>")
         await user.sees("method:mox alpha>", "needs a value")
-        assert user.session.view.filter == "method:mox alpha"
+        assert user.methods == ["MOX"] * 7
         await user.type("3", "enter")
         await user.sees("2 of 41 shown", "alpha=4", "alpha=8")
         await user.type("/ zzz")
         await user.sees("No result passes the filter")
         await user.press("enter", *"cryxpv234", "1", "escape")
         await user.sees("41 results")
+
+
+async def test_keys_that_arrive_together_reach_what_the_earlier_ones_opened(store):
+    add_results(store, SETTINGS)
+    async with dashboard(store) as user:
+        await user.burst(*"/xXq", "escape", *"bmuse", "enter", *"/mox", "enter", *"mpriv", "enter", *"j ")
+        assert (user.session.view.filter, user.session.view.metric) == ("mox", "privleak")
+        assert [each.metrics["privleak"] for each in user.session.marked] == [-19.8]
+        await user.burst(*"nretrain", "enter")
+        await user.sees("‹ retrain ›")
+    assert len(load_board(store, "mine")) == len(SETTINGS)
 
 
 async def test_the_filter_picker_lists_values_with_counts(store):

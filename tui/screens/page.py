@@ -30,7 +30,7 @@ class Page(Screen[None]):
     """Subclasses yield their widgets from `body`, and bring them up to date in `show`."""
 
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "medium"), (160, "wide")]
-    VERTICAL_BREAKPOINTS = [(0, "short"), (32, "tall")]
+    VERTICAL_BREAKPOINTS = [(0, "tiny"), (20, "short"), (32, "tall")]
 
     def __init__(self) -> None:
         super().__init__()
@@ -154,7 +154,7 @@ class Page(Screen[None]):
             loads = "GPU " + " ".join(summary.split()[1] for summary in self.dashboard.gpus)
             gpus = fit(loads, min(len(loads), room - jobs.cell_len - 2))
         status = Text.assemble((gpus, palette.muted), "  " * bool(gpus and jobs), jobs, " ")
-        self._top_bar.fill(tabs, [(status, "app.go('jobs')")], keep=len(tabs) - 1)
+        self._top_bar.fill(tabs, [(status, "app.go('jobs')")], keep=list(PAGES).index(self.session.preferences.page))
 
     def _jobs_summary(self, room: int) -> Text:
         active = [status for status in self.dashboard.jobs if status.job.is_active]

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from store.errors import StoreError
-from store.filters import complete
+from store.filters import complete, without_unfinished_key
 from store.metrics import Direction
 from store.wording import direction_note
 from tui.screens.row_actions import RowActions
@@ -83,17 +83,21 @@ class ResultsPage(ViewActions, RowActions):
         self._show_row()
 
     async def on_input_changed(self, event: Input.Changed) -> None:
+        if event.value == self._filter.value:
+            await self._apply_filter(is_typing=self.focused is self._filter)
+
+    async def _apply_filter(self, is_typing: bool) -> None:
         """A wrong or half-typed filter leaves the last table, and says what is wrong."""
-        if event.value != self._filter.value:
-            return
-        self._problem, self._completions = "", []
-        if event.value != self.session.view.filter:
+        board, typed = self.session.board, self._filter.value
+        query = await asyncio.to_thread(without_unfinished_key, board, typed) if is_typing else typed
+        self._problem = ""
+        if query.strip() != self.session.view.filter:
+            self._shown = board.benchmark.id, query.strip()
             try:
-                await self.dashboard.change_view(filter=event.value)
+                await self.dashboard.change_view(filter=query.strip())
             except StoreError as problem:
-                self._problem = str(problem)
-        if self.focused is self._filter:
-            self._completions = await asyncio.to_thread(complete, self.session.board, event.value)
+                self._problem, self._shown = str(problem), (board.benchmark.id, self.session.view.filter)
+        self._completions = await asyncio.to_thread(complete, board, typed) if is_typing else []
         self._show_info()
 
     def on_descendant_focus(self) -> None:
@@ -118,16 +122,17 @@ class ResultsPage(ViewActions, RowActions):
         self.set_focus(self._filter)
         self._filter.cursor_position = len(self._filter.value)
 
-    def action_leave_filter(self) -> None:
+    async def action_accept_filter(self) -> None:
         self.set_focus(self._table)
+        await self._apply_filter(is_typing=False)
 
-    def action_clear_filter(self) -> None:
+    async def action_clear_filter(self) -> None:
         self._filter.value = ""
-        self.action_leave_filter()
+        await self.action_accept_filter()
 
-    def action_clear(self) -> None:
+    async def action_clear(self) -> None:
         if self._filter.value:
-            self.action_clear_filter()
+            await self.action_clear_filter()
         else:
             self.session.marks = []
             self.show()

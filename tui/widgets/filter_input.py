@@ -1,7 +1,6 @@
 """The filter line, with completion."""
 
 import asyncio
-from os.path import commonprefix
 
 from textual.binding import Binding
 from textual.suggester import Suggester
@@ -14,8 +13,8 @@ from tui.session import Session
 class FilterInput(Input):
     BINDINGS = [
         Binding("tab", "complete", "Complete", tooltip="Complete the key or value"),
-        Binding("enter", "screen.leave_filter", "Done", tooltip="Keep the filter and go to the table"),
-        Binding("down", "app.focus('table')", show=False),
+        Binding("enter", "screen.accept_filter", "Done", tooltip="Keep the filter and go to the table"),
+        Binding("down", "screen.accept_filter", show=False),
         Binding("escape", "screen.clear_filter", "Clear", tooltip="Clear the filter"),
     ]
 
@@ -27,10 +26,8 @@ class FilterInput(Input):
         self._session = session
 
     def action_complete(self) -> None:
-        """As far as the completions agree, and then to the first."""
         if completions := complete(self._session.board, self.value):
-            shared = commonprefix(completions)  # noqa: RUF071
-            self.value = shared if len(shared) > len(self.value) else completions[0]
+            self.value = completions[0]
             self.cursor_position = len(self.value)
 
 
@@ -43,4 +40,4 @@ class _FirstCompletion(Suggester):
         if value.endswith(" "):
             return None
         completions = await asyncio.to_thread(complete, self._session.board, value)
-        return next((each for each in completions if each.lower().startswith(value.lower())), None)
+        return completions[0] if completions and completions[0].lower().startswith(value.lower()) else None

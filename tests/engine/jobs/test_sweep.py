@@ -13,7 +13,7 @@ def test_a_sweep_promotes_its_best_labels_the_winner_and_never_repeats_itself(me
     results = {(each.config["lr"], each.config["epochs"]): each for each in results_of(measured, ended)}
     winner = results[0.1, 3]
     assert (winner.id, winner.flags, winner.details["best_of"]) == (ended.outcome["winner"], (), 6)
-    assert results[0.01, 1].flags == ("estimate",) and set(results[1e30, 1].flags) == {"estimate", "diverged"}
+    assert results[0.01, 1].flags == ("estimate",) and results[1e30, 1].flags == ("diverged",)
     assert queue.read_log(measured, ended.id).count("finetune: 0 cached") == 3
 
     again = finish(measured, submit(measured, catalog, **sweep))

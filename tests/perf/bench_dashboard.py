@@ -1,0 +1,167 @@
+"""The dashboard in a real terminal: first paint, key press to repaint, and idling."""
+
+import fcntl
+import os
+import pty
+import select
+import struct
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from engine.jobs.catalog import load_catalog
+from store.database import Store
+from store.metrics import Direction, Metric, known_metrics
+from store.results import Benchmark, save_benchmark
+from tests.helpers import cli_command
+from tests.perf.timing import faster, heading, within
+
+KEYS = ["klom", "acc_forget", "acc_retain", "acc_val", "cost"]
+EMPTY_APP = """
+import duckdb, polars
+from textual.app import App
+from textual.widgets import Label
+class Empty(App):
+    def compose(self):
+        yield Label("painted")
+Empty().run()
+"""
+STOCK_TABLE = """
+import random
+from textual.app import App
+from textual.widgets import DataTable
+ROWS = [(at, "scrub", "lr=0.1", *(f"{random.random():.2f}" for _ in range(5))) for at in range(100_000)]
+class Stock(App):
+    def compose(self):
+        yield DataTable()
+    def on_mount(self):
+        self.query_one(DataTable).add_columns("painted", *"abcdefg")
+    def key_r(self):
+        self.query_one(DataTable).clear().add_rows(ROWS)
+Stock().run()
+"""
+
+
+def make_store(home, benchmarks, results, keys=KEYS):
+    """The dashboard opens on the first benchmark."""
+    store = Store(home)
+    metrics = known_metrics(keys) if keys is KEYS else [Metric(key, key, direction=Direction.LOWER) for key in keys]
+    query = """
+        INSERT INTO results BY NAME
+        SELECT $1 AS benchmark, substr(md5(i::VARCHAR), 1, 16) AS id, 'group ' || i % 2 AS "group",
+            ['scrub', 'finetune', 'salun', 'npo', 'delete', 'fisher', 'ssd'][1 + i % 7] AS method,
+            CASE i WHEN 0 THEN 'retrain' WHEN 1 THEN 'original' ELSE 'method' END AS role, 'imported' AS source,
+            MAP {'lr': (i % 97 / 1000)::VARCHAR, 'epochs': (i % 11)::VARCHAR, 'seed': (i % 5)::VARCHAR} AS config,
+            map($2, list_transform($2, lambda key: hash(key, i) % 10000 / 100)) AS metrics,
+            '' AS flags, '{"file": "sweep.csv", "line": ' || i || '}' AS details
+        FROM range($3) AS numbers(i)
+    """
+    with store.write("results") as connection:
+        for number in range(benchmarks):
+            name = save_benchmark(connection, Benchmark(f"sweep-{number}", f"sweep {number}", "imported"), metrics)
+            connection.execute(query, [name, keys, results])
+    load_catalog(store)
+    return cli_command([], {"UNLEARN_TUI_HOME": str(home)})
+
+
+class Terminal:
+    def __init__(self, descriptor, process):
+        self.descriptor, self.process = descriptor, process
+
+    def wait_for(self, text):
+        output = b""
+        while text.encode() not in output:
+            assert select.select([self.descriptor], [], [], 180)[0], f"{text!r} never came"
+            output += os.read(self.descriptor, 1 << 16)
+
+    def drain(self, quiet=0.4):
+        received = 0
+        while select.select([self.descriptor], [], [], quiet)[0]:
+            received += len(os.read(self.descriptor, 1 << 16))
+        return received
+
+    def time(self, keys, text):
+        self.drain()
+        start = time.perf_counter()
+        os.write(self.descriptor, keys.encode())
+        self.wait_for(text)
+        return time.perf_counter() - start
+
+    def cpu_seconds(self):
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+@contextmanager
+def terminal(args, env=None):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 140, 0, 0))
+    with subprocess.Popen(args, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        try:
+            yield Terminal(ours, process)
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def first_paint(command, text):
+    start = time.perf_counter()
+    with terminal(**command) as screen:
+        screen.wait_for(text)
+        return time.perf_counter() - start
+
+
+def key_presses(command):
+    with terminal([sys.executable, "-c", STOCK_TABLE]) as screen:
+        screen.wait_for("painted")
+        stock = screen.time("r", "scrub")
+    with terminal(**command) as screen:
+        screen.wait_for("scrub")
+        time.sleep(2)
+        screen.time("/", "complete")
+        # Each filter is typed but for its last key, which changes the rows and is timed.
+        typed = []
+        for query in ("-method:npo", "lr<0.05", "acc_val>10", "klom<50 epochs>3", "-fish", "seed:1,2"):
+            os.write(screen.descriptor, b"\x15" + query[:-1].encode())
+            typed.append(screen.time(query[-1], " shown"))
+        os.write(screen.descriptor, b"\x15\r")
+        paged = [screen.time("\x1b[6~", "row ") for _ in range(7)]
+        faster("filter key, 100,000 results (median)", median(typed), stock, target=20)
+        faster("filter key, 100,000 results (slowest)", max(typed), stock, target=20)
+        faster("page down, 100,000 results", median(paged), stock, target=20)
+        screen.drain(2)
+        before, start = screen.cpu_seconds(), time.perf_counter()
+        sent = screen.drain(10)
+        print(
+            f"idle: {(screen.cpu_seconds() - before) / (time.perf_counter() - start):.2%} of a core, {sent} bytes sent"
+        )
+
+
+def main():
+    heading("Dashboard")
+    stores = {
+        "1,000 results": (1, 1000),
+        "100,000 results": (1, 100_000),
+        "1,000,000 results in 10 benchmarks": (10, 100_000),
+        "1,000,000 results in one": (1, 1_000_000),
+        "1,000 results of 2,000 metrics": (1, 1000, [f"metric_{number}" for number in range(2000)]),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {name: make_store(Path(folder, str(at)), *shape) for at, (name, shape) in enumerate(stores.items())}
+        for name, command in commands.items():
+            pairs = [
+                (first_paint(command, "method"), first_paint({"args": [sys.executable, "-c", EMPTY_APP]}, "painted"))
+                for _ in range(5)
+            ]
+            within(f"first paint, {name}", *map(median, zip(*pairs, strict=True)), target=1.5)
+        key_presses(commands["100,000 results"])
+
+
+if __name__ == "__main__":
+    main()
