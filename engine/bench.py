@@ -2,22 +2,28 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.cache import Cache
-from engine.cohort import Cohort, Outputs, Report, Workshop
-from engine.data import Examples
+from engine.architecture import head_name
+from engine.cache import KEPT, Cache
+from engine.catalog import Need
+from engine.cohort import Cohort, Outputs, Report, View, Workshop
+from engine.data import Data, Examples, Subsets
 from engine.digest import digest
-from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
 from engine.errors import InputError
 from engine.forget_sets import ForgetSet
+from engine.marking import Marks, mark
 from engine.methods import Method, Unlearning
-from engine.request import QUICK_MODELS, Setting
+from engine.preparation import Prepared, halves, linear_effect, logits_view
+from engine.request import QUICK_MODELS, Setting, unsuited
 from engine.tasks import Task
 
 PRECISION = "float32"
@@ -30,8 +36,19 @@ Splits = dict[str, Tensor]
 """Positions among all the examples, which are the training ones followed by the validation ones."""
 
 
+class Keeping(Enum):
+    """What becomes of the unlearned models."""
+
+    NOTHING = auto()
+    REUSE = auto()
+    """They are kept, and those kept earlier stand in for running the method."""
+    REPLACE = auto()
+
+
 class Bench:
     """Keeps data and margins in memory, so that it pays to keep one between evaluations."""
+
+    knows_examples = True
 
     def __init__(
         self,
@@ -44,18 +61,25 @@ class Bench:
         report: Report = lambda phase, share: None,
     ) -> None:
         self.task, self.forget, self.device, self.draw = task, forget, device, draw
+        assert task.load is not None
         train, val = task.load()
-        self._task_key, self._train_size = task.key(train), len(train)
-        both = Examples(torch.cat([train.inputs, val.inputs]), torch.cat([train.labels, val.labels]))
-        self.examples, self._template = both.to(device), task.build()
+        self._train_size, both = len(train), train + val
+        self.marks: Marks | None = None
+        if forget.kind == "noisy":
+            self.marks = mark(both, forget.indices(train.labels.numpy(), self._mean_margins)).to(device)
+        self._task_key = task.key(both[: len(train)], both[len(train) :])
+        self.examples, self._template = both.to(device), task.build().to(device)
+        if device.type == "cuda":
+            torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+            group_size = group_size or task.gpu_group_size
         weight_bytes = sum(weight.nbytes for weight in self._template.state_dict().values())
         self.workshop = Workshop(cache, group_size or task.group_size, task.eval_size, weight_bytes, report)
-        self._known: dict[tuple[str, int], Outputs] = {}
+        self._known: dict[object, Outputs] = {}
+        self._prepared: dict[object, Prepared] = {}
 
     @cached_property
     def splits(self) -> Splits:
-        labels = self.examples.labels[: self._train_size].cpu().numpy()
-        forget = torch.tensor(self.forget.indices(labels, self._mean_margins))
+        forget = torch.tensor(self._forget_indices())
         train = torch.arange(self._train_size)
         val = torch.arange(self._train_size, len(self.examples))
         return {"forget": forget, "retain": train[~torch.isin(train, forget)], "val": val}
@@ -74,11 +98,62 @@ class Bench:
         """Names the data, the recipe and the forgotten examples."""
         return digest(self._task_key, self.splits["forget"].tolist())
 
-    def originals(self, count: int) -> Outputs:
-        return self._reference(self._originals(self.draw), count)
+    @cached_property
+    def classes(self) -> tuple[int, ...]:
+        """The forgotten classes, if the forget set consists of whole ones."""
+        if not self.knows_examples:
+            return ()
+        forgotten, retained = (self.examples.labels[self.splits[name]].unique() for name in ("forget", "retain"))
+        return () if torch.isin(forgotten, retained).any() else tuple(forgotten.tolist())
 
-    def oracles(self, count: int) -> Outputs:
-        return self._reference(self._oracles, count)
+    def of_forgotten_class(self, positions: Tensor) -> Tensor:
+        return torch.isin(self.examples.labels[positions].cpu(), torch.tensor(self.classes, dtype=torch.long))
+
+    @cached_property
+    def forget_examples(self) -> Examples:
+        return self.examples[self.splits["forget"]]
+
+    @cached_property
+    def retain_examples(self) -> Examples:
+        return self.examples[self.splits["retain"]]
+
+    def check(self, name: str, needs: Sequence[Need]) -> None:
+        """Raises unless a method or metric with these needs can run here."""
+        if "classes" in needs and not self.classes:
+            raise unsuited(name, "classes", self.forget)
+        if "noise" in needs and not self.marks:
+            raise unsuited(name, "noise", self.forget)
+        if "head" in needs:
+            head = head_name(self._template)
+            if head is None or self._template.get_submodule(head).out_features != self.task.classes:
+                raise InputError(f"{name} needs a model whose last nn.Linear gives the logits.")
+
+    def originals(self, count: int, views: Sequence[View] = ()) -> Outputs:
+        return self._reference(self.cohort(Stream.ORIGINALS), count, views)
+
+    def oracles(self, count: int, views: Sequence[View] = ()) -> Outputs:
+        return self._reference(self.cohort(Stream.ORACLES), count, views)
+
+    def original_models(self, members: Sequence[int], seed: int = 0) -> Ensemble:
+        weights = stack(self._original_weights(members), self.device)
+        return Ensemble(self._template, weights, member_rngs(Stream.METHOD, members, self.draw, seed))
+
+    def prepared(self, method: Method, setting: Setting) -> Prepared | None:
+        """What the method needs from models that are trained for it beforehand."""
+        if not (helpers := helpers_of(method, setting)):
+            return None
+        if helpers not in self._prepared:
+            stream, count = helpers
+            view = logits_view(self.examples[: self._train_size], self.task.classes, self.task.eval_size)
+            made, forget = self.workshop.collect(self.cohort(stream), count, [view]), self.splits["forget"]
+            if stream is Stream.TEACHERS:
+                values, about = made["logits"].mean(0, dtype=torch.float32), f"{count} oracles of its own"
+            else:
+                chosen = halves(range(count), self._train_size, self.draw)
+                values, about = linear_effect(made["logits"], chosen, forget), f"{count:,} models for its datamodels"
+            values = values[torch.cat([forget, self.splits["retain"]])].to(self.device)
+            self._prepared[helpers] = Prepared(values, int(made["passes"].sum()), about)
+        return self._prepared[helpers]
 
     def unlearned(
         self,
@@ -88,6 +163,8 @@ class Bench:
         count: int,
         quick: bool,
         also_epochs: Iterable[int] = (),
+        views: Sequence[View] = (),
+        keeping: Keeping = Keeping.NOTHING,
     ) -> Outputs:
         """The method's outputs, split after split. On its way it caches the runs that stop at `also_epochs`."""
         splits = self.quick_splits if quick else self.splits
@@ -95,13 +172,12 @@ class Bench:
         is_sampled = len(positions) < len(self.examples)
         stops = {epochs: self.run_key(method, setting | {"epochs": epochs}, seed) for epochs in also_epochs}
         key = self.run_key(method, setting, seed)
-
-        def start(members: Sequence[int]) -> Ensemble:
-            weights = stack(self.workshop.weights(self._originals(self.draw), members), self.device)
-            return Ensemble(self._template, weights, member_rngs(Stream.METHOD, members, self.draw, seed))
+        prepared = self.prepared(method, setting)
 
         def train(models: Ensemble) -> Iterator[str]:
-            epochs = method.function(Unlearning(models, *self._forget_and_retain, self.task), **setting)
+            data = self.forget_examples, self.retain_examples
+            run = Unlearning(models, *data, self.task, self.classes, prepared.values if prepared else None)
+            epochs = method.function(run, **setting)
             for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
                 if epoch in stops and stops[epoch] != key:
                     yield stops[epoch]
@@ -109,51 +185,64 @@ class Bench:
 
         # Promoting a sampled run needs its weights, to score the other examples.
         about = f"{method.info.name} on {self.forget.label}"
+        start = partial(self.original_models, seed=seed)
         cohort = Cohort(key, method.info.name, about, start, train, keep_weights=is_sampled, quick_members_apart=True)
+        if keeping is not Keeping.NOTHING:
+            cohort = replace(cohort, keep_weights=True, weights_kind=KEPT, restores=keeping is Keeping.REUSE)
         members = QUICK_MODELS if quick else count
         if is_sampled:
-            return self.workshop.outputs(cohort, members, self.examples[positions], "sample")
-        return self.workshop.outputs(cohort, members, self.examples).on(positions)
+            return self.workshop.outputs(cohort, members, self.examples[positions], "sample", views)
+        return self.workshop.outputs(cohort, members, self.examples, extras=views).on(positions)
 
     def run_key(self, method: Method, setting: Setting, seed: int) -> str:
-        inputs = (self._originals(self.draw).key, self.fingerprint, method.info.name, method.info.version)
+        inputs = (self.cohort(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version)
         return f"{self.task.name}/runs/{digest(*inputs, setting, seed)}"
 
-    @cached_property
-    def _forget_and_retain(self) -> tuple[Examples, Examples]:
-        return self.examples[self.splits["forget"]], self.examples[self.splits["retain"]]
-
-    def _originals(self, draw: int) -> Cohort:
-        return self._from_scratch(Stream.ORIGINALS, self._task_key, self.examples[: self._train_size], draw)
-
-    @cached_property
-    def _oracles(self) -> Cohort:
-        return self._from_scratch(Stream.ORACLES, self.fingerprint, self._forget_and_retain[1], self.draw)
-
-    def _from_scratch(self, stream: Stream, data_key: str, examples: Examples, draw: int) -> Cohort:
-        label = stream.name.lower()
+    def cohort(self, stream: Stream, draw: int = 0) -> Cohort:
+        """Models that are trained from scratch. Those without the forget set are oracles or teachers."""
+        draw, label, train_examples = draw or self.draw, stream.name.lower(), self.examples[: self._train_size]
+        is_retrained = stream in (Stream.ORACLES, Stream.TEACHERS)
+        data_key = self.fingerprint if is_retrained else self._task_key
         key = f"{self.task.name}/{label}/{digest(data_key, stream, draw, PRECISION)}"
+        group: list[int] = []
 
         def start(members: Sequence[int]) -> Ensemble:
-            rngs = member_rngs(stream, members, draw)
+            group[:], rngs = members, member_rngs(stream, members, draw)
             return Ensemble(self._template, stack(initial_weights(self.task.build, rngs), self.device), rngs)
 
         def train(models: Ensemble) -> Iterator[str]:
-            self.task.recipe.train(models, examples)
+            data: Data = self.retain_examples if is_retrained else train_examples
+            if stream is Stream.DATAMODELS:
+                data = Subsets(train_examples, halves(group, self._train_size, draw).to(self.device))
+            self.task.recipe.train(models, data)
             yield key
 
-        about = "" if stream is Stream.ORIGINALS else f"without {self.forget.label}"
-        return Cohort(key, label, about + f" (draw {draw})" * (draw > 1), start, train)
+        about = [*self.task.variant, *[f"without {self.forget.label}"] * is_retrained, *[f"(draw {draw})"] * (draw > 1)]
+        return Cohort(key, label, " ".join(about), start, train, stream in (Stream.ORIGINALS, Stream.ORACLES))
 
-    def _reference(self, cohort: Cohort, count: int) -> Outputs:
-        if (cohort.key, count) not in self._known:
-            outputs = self.workshop.outputs(cohort, count, self.examples)
+    def _forget_indices(self) -> list[int]:
+        return self.forget.indices(self.examples.labels[: self._train_size].cpu().numpy(), self._mean_margins)
+
+    def _original_weights(self, members: Sequence[int]) -> list[Weights]:
+        return self.workshop.weights(self.cohort(Stream.ORIGINALS), members)
+
+    def _reference(self, cohort: Cohort, count: int, views: Sequence[View] = ()) -> Outputs:
+        known = cohort.key, count, *(view.name for view in views)
+        if known not in self._known:
+            outputs = self.workshop.outputs(cohort, count, self.examples, extras=views)
             if not outputs.margins.isfinite().all():
-                raise InputError(f"The {cohort.label} of {self.task.name} diverged. Lower its recipe's rate.")
-            self._known[cohort.key, count] = outputs
-        return self._known[cohort.key, count]
+                raise InputError(f"The {cohort.label} of {self.task.name} diverged. Lower their rate with --train-lr.")
+            self._known[known] = outputs
+            self._known[cohort.key, count] = replace(outputs, extras={})
+        return self._known[known]
 
     def _mean_margins(self) -> NDArray[np.float32]:
         """From the same models whatever the run's size or draw, so that the words fix the indices."""
-        judges = self._reference(self._originals(draw=1), _MODELS_THAT_JUDGE_HARDNESS)
+        judges = self._reference(self.cohort(Stream.ORIGINALS, draw=1), _MODELS_THAT_JUDGE_HARDNESS)
         return judges.margins[:, : self._train_size].mean(0).numpy()
+
+
+def helpers_of(method: Method, setting: Setting) -> tuple[Stream, int] | None:
+    """Which models must be trained for the method beforehand, and how many."""
+    streams: dict[Need, Stream] = {"oracles": Stream.TEACHERS, "datamodels": Stream.DATAMODELS}
+    return next(((streams[need], int(setting[need])) for need in method.info.needs if need in streams), None)

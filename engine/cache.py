@@ -7,6 +7,10 @@ from torch import Tensor
 
 Entry = dict[str, Tensor]
 
+KEPT = "kept"
+"""The kind for weights that the user asked to keep. Dropping a key spares them."""
+WEIGHTS_PREFIX = "weights/"
+
 
 class Cache:
     """Members' entries, in memory. `engine.jobs.disk_cache` keeps them between processes.
@@ -22,12 +26,20 @@ class Cache:
         kept = self._keys.get(key, {}).get(kind, {})
         return {member: kept[member] for member in members if member in kept}
 
+    def members(self, key: str, kind: str) -> set[int]:
+        """Those that it seems to have, without reading them."""
+        return set(self._keys.get(key, {}).get(kind, {}))
+
     def save(self, key: str, kind: str, entries: dict[int, Entry]) -> None:
         """Saves all the entries or none."""
         self._keys.setdefault(key, {}).setdefault(kind, {}).update(entries)
 
     def drop(self, key: str) -> None:
-        self._keys.pop(key, None)
+        self._keys[key] = {kind: entries for kind, entries in self._keys.get(key, {}).items() if kind == KEPT}
+
+    def kept_at(self, key: str) -> str:
+        """Where the user finds the kept weights."""
+        return ""
 
     def hold(self, key: str, about: str, waiting: Callable[[], None]) -> AbstractContextManager[None]:
         """Keeps other jobs from building the same key meanwhile. Calls `waiting` while another holds it."""

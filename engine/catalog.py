@@ -1,10 +1,25 @@
 """What can be run, described in plain data, for processes that do not import torch."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from engine.errors import unknown
-from engine.options import Option
+from engine.options import Option, Value
+from engine.own.source import Source, is_source
+
+Need = Literal["classes", "head", "noise", "oracles", "datamodels"]
+"""A forget set of whole classes, a last linear layer, a noise-marked forget set, or models trained beforehand.
+A method that needs oracles or datamodels has an option of that name, which says how many."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    about: str
+    kinds: tuple[str, ...]
+    """Which of a method's sets of defaults apply. Later ones win."""
+    lacks: tuple[str, ...] = ()
+    """Options that would do nothing to it."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +33,40 @@ class MethodInfo:
     version: str
     """A hash of the method's file."""
     stops_at_any_epoch: bool
+    needs: tuple[Need, ...] = ()
+    defaults: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """By kind of model, the defaults that differ from those in `options`."""
+    source: str = ""
+    """FILE:FUNCTION, for a user's own method."""
 
     def option(self, name: str) -> Option:
-        for option in self.options:
-            if option.name == name.strip().lower().replace("-", "_"):
+        words = name.strip().replace("-", "_")
+        for option in sorted(self.options, key=lambda option: option.name != words):
+            if option.name.lower() == words.lower():
                 return option
         raise unknown(f"{self.name} option", name, (option.name for option in self.options))
+
+    def on(self, model: ModelInfo) -> "MethodInfo":
+        """With the options and defaults that suit the model."""
+        if self.source:
+            return self
+        chosen = {name: value for kind in model.kinds for name, value in self.defaults.get(kind, {}).items()}
+        options = (
+            replace(option, default=option.parse(str(chosen.get(option.name, option.default))))
+            for option in self.options
+            if option.name not in model.lacks
+        )
+        return replace(self, options=tuple(options))
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """Figures that cost extra, and are computed on request."""
+
+    name: str
+    family: str
+    about: str
+    needs: tuple[Need, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,7 +76,25 @@ class TaskInfo:
     about: str
     classes: int
     train_size: int
+    """This and `classes` are 0 where only the data can tell."""
     default_forget: str
+    models: tuple[ModelInfo, ...] = ()
+    """The first is the default."""
+    options: tuple[Option, ...] = ()
+    takes_seconds: bool = False
+    """Too quick to be worth a forecast."""
+
+    def model(self, name: str = "") -> ModelInfo:
+        """A user's own model gets the defaults of the default one."""
+        default = self.models[0] if self.models else ModelInfo("", "", ())
+        if is_source(name):
+            return ModelInfo(name, "your own", default.kinds)
+        for model in self.models:
+            if _letters(model.name) == _letters(name):
+                return model
+        if name:
+            raise unknown(f"{self.name} model", name, (model.name for model in self.models))
+        return default
 
 
 @dataclass(frozen=True)
@@ -42,6 +103,9 @@ class Catalog:
     methods: tuple[MethodInfo, ...]
     gpus: tuple[str, ...]
     """The UUIDs of the GPUs that torch can use, in CUDA's order."""
+    metrics: tuple[MetricInfo, ...] = ()
+    registered: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The user's FILE:FUNCTION by name, under `model` and `data`. Registered methods are among `methods`."""
 
     def task(self, name: str) -> TaskInfo:
         for task in self.tasks:
@@ -49,23 +113,48 @@ class Catalog:
                 return task
         raise unknown("task", name, (task.name for task in self.tasks))
 
-    def methods_for(self, task: TaskInfo) -> list[MethodInfo]:
-        return [method for method in self.methods if method.family == task.family]
+    def model(self, task: TaskInfo, name: str = "") -> ModelInfo:
+        return task.model(self.registered.get("model", {}).get(name, name))
 
-    def method(self, task: TaskInfo, name: str) -> MethodInfo:
-        """Also finds a method by the name that a paper gives it."""
-        for method in self.methods_for(task):
+    def methods_for(self, task: TaskInfo, model: str = "") -> list[MethodInfo]:
+        suited = self.model(task, model)
+        return [method.on(suited) for method in self.methods if method.family == task.family]
+
+    def metrics_for(self, task: TaskInfo) -> list[MetricInfo]:
+        return [metric for metric in self.metrics if metric.family == task.family]
+
+    def method(self, task: TaskInfo, name: str, model: str = "") -> MethodInfo:
+        """Also finds a method by the name that a paper gives it, or by FILE:FUNCTION."""
+        if is_source(name):
+            return self.own_method(Source.parse(name))
+        candidates = [method for method in self.methods if method.family == task.family]
+        for method in sorted(candidates, key=lambda method: method.name != name):
             if _letters(name) in map(_letters, (method.name, *method.aliases)):
-                return method
-        raise unknown("method", name, (method.name for method in self.methods_for(task)))
+                found = self.own_method(Source.parse(method.source)) if method.source else method
+                return found.on(self.model(task, model))
+        raise unknown("method", name, (method.name for method in candidates))
+
+    def own_method(self, source: Source) -> MethodInfo:
+        """As its file is now. It is named after its file too if another method has the function's name."""
+        name = source.name
+        if any(method.name == name and method.source != str(source) for method in self.methods):
+            name = f"{source.path.stem}.{name}"
+        name = next((method.name for method in self.methods if method.source == str(source)), name)
+        about, options = source.describe_method()
+        return MethodInfo(name, "classifier", "own", about, options, (), "", False, source=str(source))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Catalog":
-        methods = (
-            MethodInfo(**method | {"options": tuple(Option(**option) for option in method["options"])})
-            for method in data["methods"]
+        def tuples(record: dict[str, Any], **nested: type) -> dict[str, Any]:
+            made = {name: [kind(**tuples(each)) for each in record[name]] for name, kind in nested.items()}
+            return {name: tuple(value) if isinstance(value, list) else value for name, value in (record | made).items()}
+
+        return cls(
+            tuple(TaskInfo(**tuples(task, models=ModelInfo, options=Option)) for task in data["tasks"]),
+            tuple(MethodInfo(**tuples(method, options=Option)) for method in data["methods"]),
+            tuple(data["gpus"]),
+            tuple(MetricInfo(**tuples(metric)) for metric in data["metrics"]),
         )
-        return cls(tuple(TaskInfo(**task) for task in data["tasks"]), tuple(methods), tuple(data["gpus"]))
 
 
 def _letters(name: str) -> str:

@@ -3,19 +3,20 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
-from engine.cache import Cache, Entry
+from engine.cache import KEPT, WEIGHTS_PREFIX, Cache, Entry
 from engine.data import Examples
 from engine.ensemble import Ensemble, Meter, Weights
 from engine.request import QUICK_MODELS
 from engine.scoring.klom import margins
+from engine.training import top_class
 
 Report = Callable[[str, float], None]
 """Told the phase and the share of it that is done. It may raise, to cancel."""
@@ -30,12 +31,27 @@ class Outputs:
     """Each field has a row for each member."""
 
     margins: Tensor
-    correct: Tensor
+    correct: Tensor | None
+    """Unknown where only margins were published."""
     passes: Tensor
     seconds: Tensor
+    extras: dict[str, Tensor] = field(default_factory=dict)
+    """By metric key."""
 
     def on(self, examples: Tensor) -> "Outputs":
-        return Outputs(self.margins[:, examples], self.correct[:, examples], self.passes, self.seconds)
+        correct = None if self.correct is None else self.correct[:, examples]
+        return replace(self, margins=self.margins[:, examples], correct=correct)
+
+
+@dataclass(frozen=True)
+class View:
+    """Something that is measured on each member while its weights are at hand, and cached."""
+
+    name: str
+    measure: Callable[[Ensemble, Sequence[int]], Entry]
+    """Takes a group and its members' numbers. Each value has a row for each member."""
+    bytes: int = 0
+    """For each member."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +68,9 @@ class Cohort:
     keep_weights: bool = True
     quick_members_apart: bool = False
     """Group a quick run's members by themselves, so that promoting it equals a full run bit for bit."""
+    weights_kind: str = "weights"
+    restores: bool = True
+    """Whether weights from an earlier job may stand in for training."""
 
 
 @dataclass
@@ -63,20 +82,34 @@ class Workshop:
     eval_size: int
     weight_bytes: int
     report: Report
+    _held: set[str] = field(default_factory=set)
 
-    def outputs(self, cohort: Cohort, count: int, examples: Examples, view: str = "all") -> Outputs:
+    def outputs(
+        self, cohort: Cohort, count: int, examples: Examples, view: str = "all", extras: Sequence[View] = ()
+    ) -> Outputs:
         """For the first `count` members, or up to the first group that diverges. `view` names `examples`."""
+        scores = View(view, lambda models, _: _evaluate(models, examples, self.eval_size), 5 * len(examples))
+        made = self.collect(cohort, count, [scores, *extras])
+        return Outputs(made.pop("margins"), made.pop("correct"), made.pop("passes"), made.pop("seconds"), made)
+
+    def collect(self, cohort: Cohort, count: int, views: Sequence[View]) -> Entry:
+        """What the views measure, and the cost, with a row for each member."""
+        if cohort.weights_kind == KEPT:
+            # Members that were measured without being kept lack this mark, and so are made again.
+            views = [*views, View("was-kept", lambda models, members: {})]
         with self._hold(cohort):
-            entries = self.cache.load(cohort.key, view, range(count))
-            missing = [member for member in range(count) if member not in entries]
-            self.cache.check_room(len(missing) * (5 * len(examples) + self.weight_bytes * cohort.keep_weights))
+            cached = {view.name: self.cache.load(cohort.key, view.name, range(count)) for view in views}
+            missing = [member for member in range(count) if any(member not in each for each in cached.values())]
+            entries = {member: _merged(cached, member) for member in range(count) if member not in missing}
+            each_needs = sum(view.bytes for view in views) + self.weight_bytes * cohort.keep_weights
+            self.cache.check_room(len(missing) * each_needs)
             log.info("%s: %d cached, %d to make", cohort.label, count - len(missing), len(missing))
             latest = entries
-            while missing and all(entry["margins"].isfinite().all() for entry in latest.values()):
+            while missing and not any(map(_has_diverged, latest.values())):
                 group = self._next_group(cohort, missing)
                 report = partial(self._report, cohort, count - len(missing), len(group), count)
                 try:
-                    latest = self._build(cohort, group, examples, view, report)
+                    latest = self._build(cohort, group, views, cached, report)
                 except torch.OutOfMemoryError:
                     if len(group) == 1:
                         raise
@@ -85,7 +118,7 @@ class Workshop:
                     entries |= latest
                     missing = missing[len(group) :]
         made = [entries[member] for member in sorted(entries)]
-        return Outputs(*(torch.stack([entry[part.name] for entry in made]) for part in fields(Outputs)))
+        return {name: torch.stack([entry[name] for entry in made]) for name in made[0]}
 
     def weights(self, cohort: Cohort, members: Sequence[int]) -> list[Weights]:
         """Trained weights. Those that the cache has lost are trained again."""
@@ -97,8 +130,18 @@ class Workshop:
                 entries |= _weights_entries(models, lost, {})
         return [_weights_of(entries[member]) for member in members]
 
-    def _hold(self, cohort: Cohort) -> AbstractContextManager[None]:
-        return self.cache.hold(cohort.key, cohort.about, lambda: self.report(f"waiting for {cohort.label}", 0))
+    @contextmanager
+    def _hold(self, cohort: Cohort) -> Iterator[None]:
+        """A view may ask for the weights of the very cohort that it measures."""
+        if cohort.key in self._held:
+            yield
+            return
+        with self.cache.hold(cohort.key, cohort.about, lambda: self.report(f"waiting for {cohort.label}", 0)):
+            self._held.add(cohort.key)
+            try:
+                yield
+            finally:
+                self._held.remove(cohort.key)
 
     def _report(self, cohort: Cohort, done: int, size: int, count: int, share: float) -> None:
         self.report(cohort.label, (done + share * size) / count)
@@ -119,25 +162,34 @@ class Workshop:
         self,
         cohort: Cohort,
         members: list[int],
-        examples: Examples,
-        view: str,
+        views: Sequence[View],
+        cached: dict[str, dict[int, Entry]],
         report: Callable[[float], None],
     ) -> dict[int, Entry]:
         report(0)
-        for key, models, cost in self._restored(cohort, members) or self._train(cohort, members, report):
-            scores, correct = _evaluate(models, examples, max(1, self.eval_size // len(models)))
-            entries = {
-                member: {"margins": scores[at], "correct": correct[at], **cost} for at, member in enumerate(members)
-            }
-            self.cache.save(key, view, entries)
-        return entries
+        restored = self._restored(cohort, members, report)
+        for key, models, cost in restored or self._train(cohort, members, report):
+            for view in views:
+                if restored and all(member in cached[view.name] for member in members):
+                    continue
+                values = {name: rows.cpu() for name, rows in view.measure(models, members).items()}
+                entries = {
+                    member: {name: rows[at] for name, rows in values.items()} | cost
+                    for at, member in enumerate(members)
+                }
+                self.cache.save(key, view.name, entries)
+                cached[view.name] |= entries
+        return {member: _merged(cached, member) for member in members}
 
-    def _restored(self, cohort: Cohort, members: list[int]) -> list[tuple[str, Ensemble, Entry]]:
+    def _restored(
+        self, cohort: Cohort, members: list[int], report: Callable[[float], None]
+    ) -> list[tuple[str, Ensemble, Entry]]:
         """The group as it was trained before, if all its weights were kept."""
-        saved = self.cache.load(cohort.key, "weights", members)
+        saved = self.cache.load(cohort.key, cohort.weights_kind, members) if cohort.restores else {}
         if len(saved) < len(members):
             return []
         models = cohort.start(members)
+        models.meter = Meter(report)
         models.load([_weights_of(saved[member]) for member in members])
         return [(cohort.key, models, {name: saved[members[0]][name] for name in _COST})]
 
@@ -154,29 +206,37 @@ class Workshop:
             seconds, passes = seconds + time.perf_counter() - resumed, meter.passes
             cost = {"passes": torch.tensor(passes), "seconds": torch.tensor(seconds / len(members))}
             if cohort.keep_weights:
-                self.cache.save(key, "weights", _weights_entries(models, members, cost))
+                self.cache.save(key, cohort.weights_kind, _weights_entries(models, members, cost))
             yield key, models, cost
             meter.passes, resumed = passes, time.perf_counter()
 
 
 @torch.no_grad()
-def _evaluate(models: Ensemble, examples: Examples, batch_size: int) -> tuple[Tensor, Tensor]:
+def _evaluate(models: Ensemble, examples: Examples, eval_size: int) -> Entry:
     """Each member's margin on each example, and whether it predicts the right class."""
     scores, correct = [], []
-    for start in range(0, len(examples), batch_size):
-        batch = examples[start : start + batch_size]
-        logits = models(batch.inputs.expand(len(models), *batch.inputs.shape))
+    for batch in examples.in_order(len(models), max(1, eval_size // len(models))):
+        logits = models(batch.inputs)
         scores.append(margins(logits, batch.labels))
-        correct.append(logits.mT.max(1).indices == batch.labels)
-    return torch.cat(scores, 1).cpu(), torch.cat(correct, 1).cpu()
+        correct.append(top_class(logits) == batch.labels)
+        models.meter.tick()
+    return {"margins": torch.cat(scores, 1), "correct": torch.cat(correct, 1)}
+
+
+def _merged(cached: dict[str, dict[int, Entry]], member: int) -> Entry:
+    return {name: value for entries in cached.values() for name, value in entries[member].items()}
+
+
+def _has_diverged(entry: Entry) -> bool:
+    return "margins" in entry and not entry["margins"].isfinite().all()
 
 
 def _weights_entries(models: Ensemble, members: list[int], cost: Entry) -> dict[int, Entry]:
     return {
-        member: {f"weights/{name}": weight for name, weight in models.member(at).items()} | cost
+        member: {WEIGHTS_PREFIX + name: weight for name, weight in models.member(at).items()} | cost
         for at, member in enumerate(members)
     }
 
 
 def _weights_of(entry: Entry) -> Weights:
-    return {name.removeprefix("weights/"): tensor for name, tensor in entry.items() if name not in _COST}
+    return {name.removeprefix(WEIGHTS_PREFIX): tensor for name, tensor in entry.items() if name not in _COST}

@@ -1,24 +1,23 @@
 """Builds the catalog, which needs torch. As a program, prints it as JSON."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 import torch
 
-from engine.catalog import Catalog, TaskInfo
+from engine.catalog import Catalog
 from engine.methods import methods
+from engine.metrics import EXTRAS
 from engine.tasks import tasks
 
 
 def describe() -> Catalog:
     gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
     return Catalog(
-        tasks=tuple(
-            TaskInfo(**{field.name: getattr(task, field.name) for field in fields(TaskInfo)})
-            for task in tasks().values()
-        ),
+        tasks=tuple(task.info for task in sorted(tasks().values(), key=lambda task: not task.takes_seconds)),
         methods=tuple(method.info for method in methods().values()),
         gpus=tuple(f"GPU-{torch.cuda.get_device_properties(index).uuid}" for index in gpus),
+        metrics=tuple(extra.info for extra in EXTRAS.values()),
     )
 
 

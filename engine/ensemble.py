@@ -1,17 +1,21 @@
 """A group of models of one architecture, with their weights stacked along a leading axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-Weights = dict[str, Tensor]
+from engine.architecture import BATCH_NORM, has_convolutions, head_name, is_perceptron, is_stackable
 
-_ELEMENTWISE = (nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh)
+Weights = dict[str, Tensor]
+Taps = dict[str, tuple[Tensor, Tensor]]
+"""By name, a linear layer's input and output, each members × width × examples."""
 
 
 class Stream(IntEnum):
@@ -20,6 +24,10 @@ class Stream(IntEnum):
     ORIGINALS = 0
     ORACLES = 1
     METHOD = 2
+    TEACHERS = 3
+    DATAMODELS = 4
+    HALVES = 5
+    METRICS = 6
 
 
 def member_rngs(stream: Stream, members: Sequence[int], draw: int, seed: int = 0) -> list[np.random.Generator]:
@@ -30,9 +38,18 @@ def member_rngs(stream: Stream, members: Sequence[int], draw: int, seed: int = 0
 class Meter:
     """Counts the work done on one member, and reports how much of the training is done."""
 
-    report: Callable[[float], None] = lambda share: None
+    listener: Callable[[float], None] = lambda share: None
     passes: int = 0
     """Examples sent forward; a backward pass counts as two more."""
+    share: float = 0.0
+
+    def report(self, share: float) -> None:
+        self.share = share
+        self.tick()
+
+    def tick(self) -> None:
+        """Gives a cancelled job its chance to stop, during work that the share does not count."""
+        self.listener(self.share)
 
 
 @dataclass
@@ -45,18 +62,35 @@ class Ensemble:
     meter: Meter = field(default_factory=Meter)
 
     def __post_init__(self) -> None:
-        for name, parameter in self.template.named_parameters():
-            self.weights[name].requires_grad_(parameter.requires_grad)
-        self._is_perceptron = type(self.template) is nn.Sequential and all(
-            type(layer) is nn.Linear or type(layer) in _ELEMENTWISE for layer in self.template
+        first_names: dict[int, str] = {}
+        for name, tensor in self.template.state_dict(keep_vars=True).items():
+            self.weights[name] = self.weights[first_names.setdefault(id(tensor), name)]  # Tied weights stay tied.
+            self.weights[name].requires_grad_(tensor.requires_grad)
+        self._names = list(first_names.values())
+        self._norms = {name: each for name, each in self.template.named_modules() if isinstance(each, BATCH_NORM)}
+        self._frozen_norms: set[str] = set()
+        self.is_perceptron = is_perceptron(self.template)
+        # Stacked convolutions become grouped ones, which a CPU runs more slowly than one member after another.
+        self.uses_vmap = is_stackable(self.template) and (
+            self.device.type == "cuda" or not has_convolutions(self.template)
         )
 
     def __len__(self) -> int:
         return len(self.rngs)
 
     @property
+    def trainable(self) -> Weights:
+        return {name: self.weights[name] for name in self._names if self.weights[name].requires_grad}
+
+    @property
     def parameters(self) -> list[Tensor]:
-        return [weight for weight in self.weights.values() if weight.requires_grad]
+        return list(self.trainable.values())
+
+    @cached_property
+    def head(self) -> Weights:
+        """The last linear layer's weight and, if it has one, its bias. Their second axis is the class."""
+        names = (f"{head_name(self.template)}.{part}".lstrip(".") for part in ("weight", "bias"))
+        return {name: self.weights[name] for name in names if name in self.weights}
 
     @property
     def device(self) -> torch.device:
@@ -68,41 +102,101 @@ class Ensemble:
 
     @torch.no_grad()
     def load(self, members: Sequence[Weights]) -> None:
-        for name, weight in self.weights.items():
-            weight.copy_(torch.stack([member[name] for member in members]))
+        """Only the weights that `members` name."""
+        for name in members[0]:
+            self.weights[name].copy_(torch.stack([member[name] for member in members]))
+
+    def with_weights(self, weights: Weights) -> "Ensemble":
+        """The same members with some weights replaced. The others, and the meter, are shared."""
+        return Ensemble(self.template, self.weights | weights, self.rngs, self.meter)
+
+    def set_batch_norm(self, mode: str) -> None:
+        """While training, `update` uses and tracks each batch's statistics, and `frozen` keeps the stored ones."""
+        self._frozen_norms = set(self._norms) if mode == "frozen" else set()
+
+    def train_only(self, names: Collection[str]) -> None:
+        """Freezes the other weights, and their batch-norm statistics."""
+        for name in self.weights.keys() - names:
+            self.weights[name].requires_grad_(False)
+        self._frozen_norms |= {name for name in self._norms if f"{name}.running_mean" not in names}
 
     def __call__(self, inputs: Tensor, train: bool = False) -> Tensor:
         """Logits, members × examples × classes, for inputs shaped members × examples × ...."""
-        self.meter.passes += inputs.shape[1] * (3 if torch.is_grad_enabled() else 1)
-        if self._is_perceptron and inputs.ndim == 3:
-            return self._perceptron(inputs)
-        self.template.train(train)
-        if len(self) == 1:
-            alone = {name: weight[0] for name, weight in self.weights.items()}
-            return functional_call(self.template, alone, inputs[0]).unsqueeze(0)
-        return vmap(lambda weights, x: functional_call(self.template, weights, x))(self.weights, inputs)
+        return self._forward(inputs, train, features=False)[0]
 
-    def _perceptron(self, inputs: Tensor) -> Tensor:
-        """Batched products with examples as columns, which halves the time that vmap takes."""
-        columns = inputs.mT
+    def with_features(self, inputs: Tensor, train: bool = False) -> tuple[Tensor, Tensor]:
+        """Logits, and what the head makes them from."""
+        logits, features = self._forward(inputs, train, features=True)
+        return logits, features
+
+    def tapped(self, inputs: Tensor) -> tuple[Tensor, Taps]:
+        """A perceptron, as batched products with examples as columns, which halves the time that vmap takes."""
+        columns, taps = inputs.mT, {}
         for name, layer in self.template._modules.items():
             assert layer is not None
             if not isinstance(layer, nn.Linear):
                 columns = layer(columns)
-            elif layer.bias is None:
-                columns = self.weights[f"{name}.weight"].bmm(columns)
-            else:
-                bias = self.weights[f"{name}.bias"].unsqueeze(2)
-                columns = bias.baddbmm(self.weights[f"{name}.weight"], columns)
-        return columns.mT
+                continue
+            weight, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+            taps[name] = columns, weight.bmm(columns) if bias is None else bias.unsqueeze(2).baddbmm(weight, columns)
+            columns = taps[name][1]
+        return columns.mT, taps
+
+    def apart(self) -> list[Weights]:
+        """Each member's weights, as views."""
+        columns = [
+            self.weights[name].unbind() if len(self) > 1 else [self.weights[name].squeeze(0)] for name in self._names
+        ]
+        return [dict(zip(self._names, member, strict=True)) for member in zip(*columns, strict=True)]
+
+    def _forward(self, inputs: Tensor, train: bool, features: bool) -> Sequence[Tensor]:
+        self.meter.passes += inputs.shape[1] * (3 if torch.is_grad_enabled() else 1)
+        if self.is_perceptron and inputs.ndim == 3:
+            logits, taps = self.tapped(inputs)
+            return logits, next(reversed(taps.values()))[0].mT
+        self.template.train(train)
+        for name, norm in self._norms.items():
+            has_no_statistics = inputs.shape[1] == 1 and isinstance(norm, nn.BatchNorm1d)
+            norm.training = train and name not in self._frozen_norms and not has_no_statistics
+        one = partial(self._one, features=features)
+        if self.uses_vmap and len(self) > 1:
+            return vmap(one)({name: self.weights[name] for name in self._names}, inputs)
+        outputs = []
+        for at, (weights, batch) in enumerate(zip(self.apart(), inputs, strict=True)):
+            with seeded(self._dropout_rngs[at] if train else np.random.default_rng(0), self.device):
+                outputs.append(one(weights, batch))
+        return [torch.stack(part) for part in zip(*outputs, strict=True)]
+
+    def _one(self, weights: Weights, inputs: Tensor, features: bool) -> tuple[Tensor, ...]:
+        if not features:
+            return (functional_call(self.template, weights, inputs),)
+        seen: list[Tensor] = []
+        head = self.template.get_submodule(head_name(self.template) or "")
+        with head.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            return functional_call(self.template, weights, inputs), seen[-1]
+
+    @cached_property
+    def _dropout_rngs(self) -> list[np.random.Generator]:
+        return [rng.spawn(1)[0] for rng in self.rngs]
+
+
+@contextmanager
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Within, torch's own random numbers on the device come from `rng`."""
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    state = generator.get_state()
+    generator.manual_seed(int(rng.integers(2**63)))
+    try:
+        yield
+    finally:
+        generator.set_state(state)
 
 
 def initial_weights(build: Callable[[], nn.Module], rngs: Sequence[np.random.Generator]) -> list[Weights]:
     """Freshly initialised members. They are made on the CPU, so that every device starts alike."""
     members = []
-    with torch.random.fork_rng(devices=[]):
-        for rng in rngs:
-            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    for rng in rngs:
+        with seeded(rng, torch.device("cpu")):
             members.append(dict(build().state_dict()))
     return members
 

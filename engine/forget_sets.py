@@ -1,8 +1,8 @@
 """Forget sets: the words that name one, and the training examples that they stand for."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +10,23 @@ from numpy.typing import NDArray
 
 from engine.errors import InputError
 
-SYNTAX = "class:3, class:0,1,2, random:100, random:10%, random:100@2, hardest:50 or a file of indices"
+SYNTAX = "class:3, class:0,1,2, random:100, random:10%, random:100@2, hardest:50, noisy:2% or a file of indices"
 _LARGEST_FILE = 64 << 20
+_MOST_EXAMPLES = 2**31
 
 
 @dataclass(frozen=True)
 class ForgetSet:
     kind: str
-    """class, random, hardest or file."""
+    """class, random, hardest, file, noisy (random, and marked with noise before training) or set (a published one)."""
     words: str
     """How a user would type it."""
     values: tuple[int, ...] = ()
-    """The classes, or the file's indices."""
+    """The classes, the file's indices, or the published set's number."""
     count: int = 0
     draw: int = 1
+    percent: float = 0.0
+    """Stands for `count` while the data's size is not known."""
 
     @property
     def label(self) -> str:
@@ -31,40 +34,62 @@ class ForgetSet:
 
     def indices(self, labels: NDArray[np.int64], mean_margins: Callable[[], NDArray[np.float32]]) -> list[int]:
         """Sorted positions in the training set. `mean_margins` gives each example's under the originals."""
+        self.check(int(labels.max()) + 1, len(labels))
+        count = self._count(len(labels))
         if self.kind == "class":
             chosen = np.flatnonzero(np.isin(labels, self.values))
-        elif self.kind == "random":
+        elif self.kind in ("random", "noisy"):
             # RandomState, unlike Generator, promises the same numbers in every NumPy release.
-            chosen = np.random.RandomState([1, self.draw]).permutation(len(labels))[: self.count]
+            chosen = np.random.RandomState([1, self.draw]).permutation(len(labels))[:count]
         elif self.kind == "hardest":
-            chosen = np.argsort(mean_margins(), kind="stable")[: self.count]
-        else:
+            chosen = np.argsort(mean_margins(), kind="stable")[:count]
+        elif self.kind == "file":
             chosen = np.array(self.values)
+        else:
+            raise InputError(f"{self.words} is one of EasyDUB's published forget sets, for the easydub task alone.")
         _check_size(self.words, len(chosen), len(labels))
         return np.sort(chosen).tolist()
 
+    def check(self, classes: int, train_size: int) -> None:
+        if self.kind == "class":
+            if self.values and self.values[-1] >= classes:
+                raise InputError(f"There is no class {self.values[-1]}: this task has classes 0 to {classes - 1}.")
+            _check_size(self.words, len(self.values), classes)
+        elif self.kind == "file":
+            _check_indices(self.label, self.values, train_size)
+            _check_size(self.label, len(self.values), train_size)
+        elif self.kind != "set":
+            _check_size(self.words, self._count(train_size), train_size)
+
+    def _count(self, train_size: int) -> int:
+        return self.count or round(self.percent * train_size / 100)
+
 
 def parse_forget_set(text: str, classes: int, train_size: int) -> ForgetSet:
+    """Sizes of 0 mean that only the data can tell. The set is then checked when its indices are asked for."""
+    forget = _parse(text, train_size or _MOST_EXAMPLES)
+    if not train_size:
+        return forget
+    forget.check(classes, train_size)
+    return replace(forget, count=forget._count(train_size), percent=0.0)
+
+
+def _parse(text: str, train_size: int) -> ForgetSet:
     words = re.sub(r"\s", "", text).lower()
     if match := re.fullmatch(r"class:(\d{1,9}(?:,\d{1,9})*)?,?", words):
         chosen = tuple(sorted({int(label) for label in (match[1] or "").split(",") if label}))
-        if chosen and chosen[-1] >= classes:
-            raise InputError(f"There is no class {chosen[-1]}: this task has classes 0 to {classes - 1}.")
-        _check_size(words, len(chosen), classes)
         return ForgetSet("class", "class:" + ",".join(map(str, chosen)), chosen)
-    if match := re.fullmatch(r"(random|hardest):(?:(\d{1,12})|(\d{1,9}(?:\.\d+)?)%)(?:@(\d{1,9}))?", words):
+    if match := re.fullmatch(r"set:(\d{1,9})", words):
+        return ForgetSet("set", f"set:{int(match[1])}", (int(match[1]),))
+    if match := re.fullmatch(r"(random|hardest|noisy):(?:(\d{1,12})|(\d{1,9}(?:\.\d+)?)%)(?:@(\d{1,9}))?", words):
         kind, number, percent, draw = match.groups()
         if draw and kind == "hardest":
             raise InputError(f"{words} has no other draws: remove the @{draw}.")
-        count = int(number) if number else round(float(percent) * train_size / 100)
-        _check_size(words, count, train_size)
-        return ForgetSet(kind, words.removesuffix("@1"), count=count, draw=int(draw or 1))
+        return ForgetSet(kind, words.removesuffix("@1"), (), int(number or 0), int(draw or 1), float(percent or 0))
     path = Path(text.strip()).expanduser()
     if len(text) > 1000 or not path.is_file():
         raise InputError(f"{text[:200]!r} is neither a forget set nor a file. Use {SYNTAX}.")
-    indices = _read_indices(path, train_size)
-    _check_size(path.name, len(indices), train_size)
-    return ForgetSet("file", str(path.resolve()), indices)
+    return ForgetSet("file", str(path.resolve()), read_indices(path, train_size))
 
 
 def _check_size(words: str, size: int, whole: int) -> None:
@@ -74,22 +99,24 @@ def _check_size(words: str, size: int, whole: int) -> None:
         raise InputError(f"The forget set {words} covers all the training data. Leave something to retain.")
 
 
-def _read_indices(path: Path, train_size: int) -> tuple[int, ...]:
+def read_indices(path: Path, train_size: int) -> tuple[int, ...]:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path.name} is over {_LARGEST_FILE >> 20} MB, the limit for a file of indices.")
     try:
         numbers = _array_indices(path) if path.suffix.lower() == ".npy" else _text_indices(path)
     except (ValueError, EOFError, OSError) as error:
         raise InputError(f"Cannot read {path.name} as a .npy array or UTF-8 text: {error}") from None
-    for number in numbers:
-        if not (0 <= number < train_size and float(number).is_integer()):
-            raise InputError(
-                f"{path.name} holds {number:.12g}, but indices are whole numbers from 0 to {train_size - 1}."
-            )
+    _check_indices(path.name, numbers, train_size)
     indices = tuple(sorted({int(number) for number in numbers}))
     if len(indices) < len(numbers):
         raise InputError(f"{path.name} repeats an index. List each example once; a mask or labels will not do.")
     return indices
+
+
+def _check_indices(name: str, numbers: Sequence[float], train_size: int) -> None:
+    for number in numbers:
+        if not (0 <= number < train_size and float(number).is_integer()):
+            raise InputError(f"{name} holds {number:.12g}, but indices are whole numbers from 0 to {train_size - 1}.")
 
 
 def _array_indices(path: Path) -> list[float]:

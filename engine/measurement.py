@@ -1,16 +1,20 @@
 """Turns an ensemble's outputs into a result: metrics, flags, and the arrays that the dashboard plots."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
+from math import isnan
 from statistics import fmean
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from engine.bench import Bench, Splits
-from engine.cohort import Outputs
+from engine.bench import Bench, Keeping, Splits
+from engine.cohort import Outputs, View
 from engine.methods import Method
+from engine.metrics import extras_for
+from engine.metrics.accuracy import accuracies, tug_of_war
+from engine.metrics.membership import ulira
 from engine.request import QUICK_MODELS, Convention, Setting
 from engine.scoring import figures
 from engine.scoring.figures import Figures
@@ -37,11 +41,15 @@ class Scorer:
     bench: Bench
     models: int = 100
     convention: Convention = "default"
+    extras: Sequence[str] = ()
+    """The names of the metrics that cost extra."""
 
     def oracles(self) -> Measurement:
         """The retrain reference. The oracles cannot be scored against themselves, so its KLoM is the floor."""
         splits = self.bench.splits
-        measurement = self._describe(_in_order(self.bench.oracles(self.models), splits), splits)
+        measurement = self._describe(_in_order(self.bench.oracles(self.models, self._views()), splits), splits)
+        forget = measurement.arrays["forget/margins"]
+        measurement.metrics |= ulira(forget[::2], forget[1::2])
         floors = floors_for(splits, self.models, self.models, self.convention)
         measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
         measurement.details |= _floor_details(floors)
@@ -49,7 +57,8 @@ class Scorer:
         return measurement
 
     def originals(self) -> Measurement:
-        measurement = self._score(_in_order(self.bench.originals(self.models), self.bench.splits), quick=False)
+        outputs = self.bench.originals(self.models, self._views())
+        measurement = self._score(_in_order(outputs, self.bench.splits), quick=False)
         measurement.metrics |= {"cost": 0.0, "seconds": 0.0}
         return measurement
 
@@ -60,10 +69,34 @@ class Scorer:
         seed: int = 0,
         quick: bool = False,
         also_epochs: Iterable[int] = (),
+        keeping: Keeping = Keeping.NOTHING,
     ) -> Measurement:
-        self.bench.originals(self.models)
-        self.bench.oracles(self.models)
-        return self._score(self.bench.unlearned(method, setting, seed, self.models, quick, also_epochs), quick)
+        self.prepare(method, [setting])
+        bench = self.bench
+        outputs = bench.unlearned(method, setting, seed, self.models, quick, also_epochs, self._views(), keeping)
+        measurement = self._score(outputs, quick)
+        if prepared := bench.prepared(method, setting):
+            share = 100 * prepared.passes / self._retraining()
+            measurement.metrics |= {"cost": measurement.metrics["cost"] + share, "cost_once": share}
+            measurement.details["needs"] = prepared.about
+            measurement.details["notes"].append(f"It needs {prepared.about}, trained once and counted in its cost.")
+        return measurement
+
+    def check(self, method: Method) -> None:
+        self.bench.check(method.info.name, method.info.needs)
+        for extra in extras_for(self.bench, self.extras):
+            self.bench.check(extra.info.name, extra.info.needs)
+
+    def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
+        """Trains whatever models are missing, once it is clear that the method and the metrics can run."""
+        self.check(method)
+        self.bench.originals(self.models, self._views())
+        self.bench.oracles(self.models, self._views())
+        for setting in settings:
+            self.bench.prepared(method, setting)
+
+    def _views(self) -> list[View]:
+        return [extra.view(self.bench) for extra in extras_for(self.bench, self.extras) if extra.of_models]
 
     def _score(self, outputs: Outputs, quick: bool) -> Measurement:
         bench, splits = self.bench, self.bench.quick_splits if quick else self.bench.splits
@@ -80,18 +113,28 @@ class Scorer:
         else:
             scored = figures.measure(oracle, unlearned, sizes, self.convention)
         add_klom(measurement, scored, splits, floors_for(splits, self.models, self.models, self.convention))
-        for name, split in splits.items():
-            worst = split[measurement.arrays[f"{name}/worst"]]
-            measurement.arrays[f"{name}/pictures"] = bench.task.pictures(bench.examples.inputs[worst].cpu())
-            measurement.arrays[f"{name}/labels"] = bench.examples.labels[worst].cpu()
+        measurement.metrics |= ulira(unlearned[:, : sizes[0]], oracle[:, : sizes[0]])
+        for name, split in splits.items() if bench.knows_examples else ():
+            worst = bench.examples[split[measurement.arrays[f"{name}/worst"]]]
+            measurement.arrays[f"{name}/labels"] = worst.labels.cpu()
+            if bench.task.pictures:
+                measurement.arrays[f"{name}/pictures"] = bench.task.pictures(worst.inputs.cpu())
         return measurement
 
     def _describe(self, outputs: Outputs, splits: Splits) -> Measurement:
         """Everything but KLoM."""
         measurement = Measurement(arrays=margin_arrays(outputs.margins, splits))
-        for name, correct in _by_split(outputs.correct, splits).items():
-            measurement.metrics[f"acc_{name}"] = 100 * int(correct.sum()) / correct.numel()
-        measurement.metrics |= self._cost(outputs)
+        bench, metrics = self.bench, measurement.metrics
+        is_forgotten = bench.of_forgotten_class(splits["val"])
+        if outputs.correct is not None:
+            metrics |= accuracies(_by_split(outputs.correct, splits), is_forgotten)
+            if (retrained := _in_order(bench.oracles(self.models), splits).correct) is not None:
+                metrics["tow"] = tug_of_war(metrics, accuracies(_by_split(retrained, splits), is_forgotten))
+        metrics |= self._cost(outputs) | {key: values.double().mean().item() for key, values in outputs.extras.items()}
+        for extra in extras_for(bench, self.extras):
+            if extra.of_margins:
+                metrics |= extra.of_margins(_by_split(outputs.margins, splits), is_forgotten, bench.workshop.report)
+        measurement.details["extra_metrics"] = list(self.extras)
         if warning := noise_warning(self.models):
             measurement.details["notes"].append(warning)
         return measurement
@@ -102,11 +145,14 @@ class Scorer:
         return Measurement(self._cost(outputs), ["diverged"], {"notes": [f"{note} Try a lower learning rate."]})
 
     def _cost(self, outputs: Outputs) -> dict[str, float]:
-        retraining = self.bench.oracles(self.models).passes.double().mean()
-        return {
-            "cost": 100 * (outputs.passes.double().mean() / retraining).item(),
+        cost = {
+            "cost": 100 * (outputs.passes.double().mean().item() / self._retraining()),
             "seconds": self.models * outputs.seconds.mean().item(),
         }
+        return {key: value for key, value in cost.items() if not isnan(value)}  # Nobody timed published models.
+
+    def _retraining(self) -> float:
+        return self.bench.oracles(self.models).passes.double().mean().item()
 
 
 def floors_for(splits: Splits, oracles: int, unlearned: int, convention: Convention) -> dict[str, Floor]:

@@ -27,12 +27,17 @@ Epochs = Annotated[int, About("passes over the data", low=1, high=100_000)]
 BatchSize = Annotated[int, About("examples in a step", low=1, high=1_000_000)]
 Momentum = Annotated[float, About("SGD momentum", low=0, high=1)]
 WeightDecay = Annotated[float, About("L2 penalty", low=0)]
+BatchNorm = Annotated[Literal["update", "frozen"], About("whether batch-norm statistics follow the batches")]
+AscentEpochs = Annotated[int, About("first epochs that start with a pass over the forget set", low=0)]
+LastLayers = Annotated[int, About("last layers to train; a residual stage counts as one", low=1)]
+ForgetBatchSize = Annotated[int, About("forget examples in a step", low=1, high=1_000_000)]
 
 
 @dataclass(frozen=True)
 class Option:
     name: str
     kind: str
+    """bool, int, float or str; or python, for the text of a literal such as None or (0.9, 0.99)."""
     default: Value
     help: str = ""
     low: float | None = None
@@ -45,7 +50,7 @@ class Option:
             if text.lower() not in _TRUTH:
                 raise self._wrong(text, "true or false")
             return _TRUTH[text.lower()]
-        if self.kind == "str":
+        if self.kind in ("str", "python"):
             if self.choices and text not in self.choices:
                 raise self._wrong(text, "one of " + ", ".join(self.choices))
             return text

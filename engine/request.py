@@ -1,22 +1,30 @@
 """What a user asks for, checked against the catalog before anything runs."""
 
 import math
+import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
 from typing import Any, Literal
 
-from engine.catalog import Catalog
+from engine.catalog import Catalog, Need, TaskInfo
 from engine.errors import InputError, unknown
 from engine.forget_sets import ForgetSet, parse_forget_set
 from engine.options import Option, Value
+from engine.own.snapshot import Snapshot, take_snapshot
+from engine.own.source import Source, is_source
 
 Convention = Literal["default", "easydub"]
 Setting = dict[str, Value]
 
 QUICK_MODELS = 10
 MOST_SETTINGS = 1000
+MIRROR = "UNLEARN_TUI_MIRROR"
+"""The variable for an address that serves every download in place of its own."""
+CODE_VERSION = "code_version"
+"""In a config, it tells the versions of a user's own method apart."""
 
 MODELS = Option("models", "int", 100, "models in each ensemble", low=2, high=1000)
 SEED = Option("seed", "int", 0, "seeds the method, not the originals or oracles", low=0, high=2**32 - 1)
@@ -24,7 +32,24 @@ DRAW = Option("draw", "int", 1, "which independent set of originals and oracles"
 PROMOTE = Option("promote", "int", 3, "most settings of a sweep to run in full", low=0, high=MOST_SETTINGS)
 GROUP_SIZE = Option("group_size", "int", 0, "models run at once; 0 leaves it to the task", low=0, high=1000)
 CONVENTION = Option("convention", "str", "default", "how KLoM is computed", choices=("default", "easydub"))
-_RUN_OPTIONS = {option.name: option for option in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION)}
+KEEP_WEIGHTS = Option("keep_weights", "bool", False, "save the unlearned models as state dicts")
+_RUN_OPTIONS = {each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, KEEP_WEIGHTS)}
+
+# The options that a task may have. Any of them makes another benchmark.
+DATA = Option("data", "str", "", "a file, a folder or FILE.py:FUNCTION, in place of the download")
+MODEL = Option("model", "str", "", "one of the task's models, or FILE.py:FUNCTION")
+SUBSET = Option("subset", "int", 0, "training examples to use; 0 uses all", low=0)
+RECIPE = (
+    Option("train_epochs", "int", 0, "epochs for originals and oracles; 0 leaves it to the model", 0, 100_000),
+    Option("train_lr", "float", 0.0, "their peak learning rate; 0 leaves it to the model", low=0),
+    Option("train_batch_size", "int", 0, "their batch size; 0 leaves it to the model", 0, 1_000_000),
+)
+_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE)}
+
+_FORGET_KINDS: dict[Need, tuple[tuple[str, ...], str]] = {
+    "classes": (("class", "file"), "a forget set of whole classes, such as class:3"),
+    "noise": (("noisy",), "a forget set marked with noise, such as noisy:2%"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,10 +70,28 @@ class Request:
     """Run even what the store already holds."""
     confirms: tuple[str, str] | None = None
     """The benchmark and id of the sweep winner that this run checks."""
+    keep_weights: bool = False
+    metrics: tuple[str, ...] = ()
+    """Those that cost extra."""
+    task_options: Setting = field(default_factory=dict)
+    """Those that differ from their defaults."""
+    code: dict[str, Snapshot] = field(default_factory=dict)
+    """The user's own `method`, `model` and `data`, as they were at launch."""
+    own_options: tuple[Option, ...] = ()
+    """Those of the user's own method."""
 
     @property
     def settings(self) -> list[Setting]:
         return [dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())]
+
+    @property
+    def method_words(self) -> str:
+        """How a user would name the method from any folder."""
+        return str(self.code["method"].source) if "method" in self.code else self.method
+
+    @property
+    def task_label(self) -> str:
+        return "+".join([self.task, *variant_words(self.task_options)])
 
     @property
     def is_sweep(self) -> bool:
@@ -56,18 +99,28 @@ class Request:
 
     def command(self, setting: Setting, quick: bool) -> str:
         """The shell command that runs one setting."""
-        words = ["unlearn-tui", "run", self.task, "--forget", self.forget.words, "--method", self.method]
+        words = ["unlearn-tui", "run", self.task, "--forget", self.forget.words, "--method", self.method_words]
+        for name, value in self.task_options.items():
+            words += [f"--{name.replace('_', '-')}", str(value)]
+        for name in self.metrics:
+            words += ["--metric", name]
         for name, value in setting.items():
             words += ["--set", f"{name}={value}"]
         for option in (MODELS, SEED, DRAW, CONVENTION, GROUP_SIZE):
             if (value := getattr(self, option.name)) != option.default:
                 words += [f"--{option.name.replace('_', '-')}", str(value)]
-        return shlex.join(words + ["--quick"] * quick)
+        return shlex.join(words + ["--quick"] * quick + ["--keep-weights"] * self.keep_weights)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Request":
         forget = ForgetSet(**data["forget"] | {"values": tuple(data["forget"]["values"])})
-        return replace(cls(**data), forget=forget)
+        return replace(
+            cls(**data),
+            forget=forget,
+            metrics=tuple(data["metrics"]),
+            code={role: Snapshot.from_json(snapshot) for role, snapshot in data["code"].items()},
+            own_options=tuple(Option(**option | {"choices": ()}) for option in data["own_options"]),
+        )
 
 
 def make_request(
@@ -80,13 +133,20 @@ def make_request(
     again: bool = False,
     **run_options: object,
 ) -> Request:
-    """Values may be text as a user typed it. Several values of one option, apart by commas, make a sweep."""
+    """Values may be text as a user typed it. Several values of one option, apart by commas, make a sweep.
+
+    `run_options` also takes the task's options, and `metrics`: names apart by commas.
+    """
     task_info = catalog.task(task)
-    method_info = catalog.method(task_info, method)
+    task_options = _task_options(
+        catalog, task_info, {name: run_options.pop(name) for name in _TASK_OPTIONS & {*run_options}}
+    )
+    metrics = _metrics(catalog, task_info, str(run_options.pop("metrics", "")))
+    method_info = catalog.method(task_info, method, str(task_options.get("model", "")))
     grid = {option.name: [option.default] for option in method_info.options}
     for name, text in (options or {}).items():
         option = method_info.option(name)
-        grid[option.name] = list(dict.fromkeys(map(option.parse, str(text).rstrip(", ").split(","))))
+        grid[option.name] = list(dict.fromkeys(map(option.parse, _values(option, str(text)))))
     if (size := math.prod(map(len, grid.values()))) > MOST_SETTINGS:
         raise InputError(f"This sweep has {size:,} settings, over the limit of {MOST_SETTINGS:,}. List fewer values.")
     for name in run_options.keys() - _RUN_OPTIONS.keys():
@@ -95,5 +155,89 @@ def make_request(
         name: option.parse(str(run_options.get(name, option.default))) for name, option in _RUN_OPTIONS.items()
     }
     words = task_info.default_forget if forget is None else forget
-    forget_set = parse_forget_set(words, task_info.classes, task_info.train_size)
-    return Request(task_info.name, forget_set, method_info.name, grid, quick=quick, again=again, **chosen)
+    sizes = (0, 0) if task_options.keys() & {"data", "subset"} else (task_info.classes, task_info.train_size)
+    forget_set = parse_forget_set(words, *sizes)
+    for name, needs in {method_info.name: method_info.needs, **metrics}.items():
+        for need in _FORGET_KINDS.keys() & needs:
+            if forget_set.kind not in _FORGET_KINDS[need][0]:
+                raise unsuited(name, need, forget_set)
+    sources = {role: str(text) for role, text in (task_options | {"method": method_info.source}).items()}
+    return Request(
+        task_info.name,
+        forget_set,
+        method_info.name,
+        grid,
+        quick=quick,
+        again=again,
+        metrics=tuple(metrics),
+        task_options=task_options,
+        code={role: take_snapshot(Source.parse(text)) for role, text in sources.items() if is_source(text)},
+        own_options=method_info.options if method_info.source else (),
+        **chosen,
+    )
+
+
+def variant_words(task_options: Setting) -> tuple[str, ...]:
+    """A short word for each option, to name the benchmark by."""
+
+    def word(name: str, value: str) -> str:
+        if is_source(value):
+            return Source.parse(value).name
+        if name == DATA.name:
+            return Path(value).name.lstrip(".").partition(".")[0]
+        return f"{name.removeprefix('train_')}={value}" if name.startswith("train_") else value
+
+    return tuple(word(name, str(value)) for name, value in task_options.items())
+
+
+def unsuited(name: str, need: Need, forget: ForgetSet) -> InputError:
+    return InputError(f"{name} needs {_FORGET_KINDS[need][1]}, and {forget.label} is not one.")
+
+
+def _values(option: Option, text: str) -> list[str]:
+    """Commas inside brackets belong to a Python literal, and a default stays whole whatever it holds."""
+    if text == option.default:
+        return [text]
+    values = [""]
+    for piece in text.rstrip(", ").split(","):
+        is_open = option.kind == "python" and len(re.findall(r"[(\[{]", values[-1])) > len(
+            re.findall(r"[)\]}]", values[-1])
+        )
+        values[-1:] = [f"{values[-1]},{piece}"] if is_open else [values[-1], piece]
+    return values[1:]
+
+
+def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object]) -> Setting:
+    """With registered names and relative paths resolved, so that they mean the same anywhere."""
+    for name in given.keys() - {option.name for option in task.options}:
+        if given[name] not in ("", 0, "0"):
+            raise InputError(f"The {task.name} task takes no --{name.replace('_', '-')}.")
+    chosen: Setting = {}
+    for option in task.options:
+        value = option.parse(str(given.get(option.name) or option.default))
+        if option.name == MODEL.name:
+            model = catalog.model(task, str(value))
+            value = "" if model == task.model() else model.name
+        elif option.name == DATA.name and value:
+            value = _existing(catalog.registered.get(DATA.name, {}).get(str(value), str(value)))
+        if value != option.default:
+            chosen[option.name] = str(Source.parse(str(value))) if is_source(str(value)) else value
+    if not task.train_size and DATA.name not in chosen:
+        raise InputError(f"The {task.name} task has no data of its own. Give --data PATH or --data FILE.py:FUNCTION.")
+    return chosen
+
+
+def _existing(data: str) -> str:
+    if is_source(data):
+        return data
+    if not (path := Path(data).expanduser().resolve()).exists():
+        raise InputError(f"There is no file or folder {path}.")
+    return str(path)
+
+
+def _metrics(catalog: Catalog, task: TaskInfo, text: str) -> dict[str, tuple[Need, ...]]:
+    known = {metric.name: metric.needs for metric in catalog.metrics_for(task)}
+    names = {name.strip().lower().replace("_", "-") for name in text.split(",")} - {""}
+    for name in names - known.keys():
+        raise unknown("extra metric", name, known)
+    return {name: needs for name, needs in known.items() if name in names}

@@ -1,47 +1,108 @@
-"""The optimiser, loss and training loop that recipes and methods share."""
+"""The optimisers, losses and training loop that recipes and methods share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from engine.data import Batch, Examples
+from engine.data import Batch, Data
 from engine.ensemble import Ensemble
 
 Loss = Callable[[Ensemble, Batch], Tensor]
 """Gives one loss for each member."""
+Schedule = Callable[[float], float]
+"""Scales the learning rate by the share of steps done."""
+
+
+def gradients(losses: Tensor, of: Sequence[Tensor]) -> list[Tensor]:
+    # Members share no weights, so the gradient of the sum is each member's own gradient.
+    return [each.contiguous() for each in torch.autograd.grad(losses.sum(), of, materialize_grads=True)]
 
 
 @dataclass
-class Sgd:
-    """torch's fused SGD. Its functional form spares the second that `torch.optim.SGD` spends importing."""
+class Optimiser:
+    """These use torch's functional forms, which spares the second that its classes spend importing."""
 
     parameters: list[Tensor]
     lr: float
+
+    def step(self, losses: Tensor, lr_scale: float = 1.0) -> None:
+        slopes = gradients(losses, self.parameters)
+        with torch.no_grad():
+            self.update(slopes, self.lr * lr_scale)
+
+    def update(self, slopes: list[Tensor], lr: float) -> None:
+        raise NotImplementedError
+
+
+@dataclass
+class Sgd(Optimiser):
     momentum: float = 0.0
     weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
         self._velocities: list[Tensor | None] = [None] * len(self.parameters)
 
-    def step(self, losses: Tensor, lr_scale: float = 1.0) -> None:
-        # Members share no weights, so the gradient of the sum is each member's own gradient.
-        gradients = torch.autograd.grad(losses.sum(), self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            sgd(
-                self.parameters,
-                [gradient.contiguous() for gradient in gradients],
-                self._velocities,
-                lr=self.lr * lr_scale,
-                momentum=self.momentum,
-                weight_decay=self.weight_decay,
-                dampening=0,
-                nesterov=False,
-                maximize=False,
-                fused=True,
-            )
+    def update(self, slopes: list[Tensor], lr: float) -> None:
+        sgd(
+            self.parameters,
+            slopes,
+            self._velocities,
+            lr=lr,
+            momentum=self.momentum,
+            weight_decay=self.weight_decay,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+            fused=True,
+        )
+
+
+@dataclass
+class Adam(Optimiser):
+    def __post_init__(self) -> None:
+        self._means, self._squares = ([torch.zeros_like(each) for each in self.parameters] for _ in range(2))
+        self._steps = [torch.zeros((), device=each.device) for each in self.parameters]
+
+    def update(self, slopes: list[Tensor], lr: float) -> None:
+        adam(
+            self.parameters,
+            slopes,
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            lr=lr,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Over classes. With few of them it is several times faster when they are not the innermost axis."""
+    return logits.mT.log_softmax(1).mT
+
+
+def softmax(logits: Tensor) -> Tensor:
+    return logits.mT.softmax(1).mT
+
+
+def top_class(logits: Tensor) -> Tensor:
+    return logits.mT.max(1).indices
+
+
+def without(logits: Tensor, labels: Tensor) -> Tensor:
+    """Rules out one class for each example."""
+    return logits.scatter(2, labels.expand(logits.shape[:2]).unsqueeze(2), -inf)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -49,24 +110,74 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return -logits.mT.log_softmax(1).gather(1, labels.unsqueeze(1)).mean((1, 2))
 
 
+def soft_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """KL(targets ‖ softmax(logits)) plus a constant, so it has the divergence's gradient."""
+    return -(log_softmax(logits) * targets).sum((1, 2)) / logits.shape[1]
+
+
 def fit_labels(models: Ensemble, batch: Batch) -> Tensor:
     return cross_entropy(models(batch.inputs, train=True), batch.labels)
 
 
+def fit(targets: Tensor) -> Loss:
+    """Towards each member's own label, or probabilities, for each example."""
+    distance, targets = soft_cross_entropy if targets.is_floating_point() else cross_entropy, targets.contiguous()
+    return lambda models, batch: distance(models(batch.inputs, train=True), batch.of(targets))
+
+
+def ascend(loss: Loss) -> Loss:
+    return lambda models, batch: -loss(models, batch)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One part of an epoch."""
+
+    data: Data
+    loss: Loss
+    batch_size: int
+    first_epochs: float = inf
+    """It is left out of later ones."""
+    augment: bool = False
+
+
+def alternate(
+    models: Ensemble, passes: Sequence[Pass], optimiser: Optimiser, epochs: int, schedule: Schedule = lambda done: 1.0
+) -> Iterator[None]:
+    """Yields after each epoch."""
+    steps, step = sum(min(epochs, each.first_epochs) * -(-len(each.data) // each.batch_size) for each in passes), 0
+    for epoch in range(epochs):
+        for each in (each for each in passes if epoch < each.first_epochs):
+            for batch in each.data.batches(models.rngs, each.batch_size, each.augment):
+                optimiser.step(each.loss(models, batch), schedule(step / steps))
+                step += 1
+                models.meter.report(step / steps)
+        yield
+
+
 def train(
     models: Ensemble,
-    examples: Examples,
+    examples: Data,
     loss: Loss,
-    optimiser: Sgd,
+    optimiser: Optimiser,
     epochs: int,
     batch_size: int,
-    schedule: Callable[[float], float] = lambda done: 1.0,
+    schedule: Schedule = lambda done: 1.0,
 ) -> Iterator[None]:
-    """Yields after each epoch. `schedule` scales the learning rate by the share of steps done."""
-    steps, step = epochs * -(-len(examples) // batch_size), 0
-    for _ in range(epochs):
-        for batch in examples.batches(models.rngs, batch_size):
-            optimiser.step(loss(models, batch), schedule(step / steps))
-            step += 1
-            models.meter.report(step / steps)
-        yield
+    """Yields after each epoch."""
+    return alternate(models, [Pass(examples, loss, batch_size)], optimiser, epochs, schedule)
+
+
+def finish(epochs: Iterable[None]) -> None:
+    for _ in epochs:
+        pass
+
+
+def over(models: Ensemble, data: Data, eval_size: int, compute: Callable[[Batch], Tensor]) -> Tensor:
+    """Joins what `compute` gives for each batch, without gradients. `eval_size` is members times examples."""
+    parts = []
+    with torch.no_grad():
+        for batch in data.in_order(len(models), max(1, eval_size // len(models))):
+            parts.append(compute(batch))
+            models.meter.tick()
+    return torch.cat(parts, 1)

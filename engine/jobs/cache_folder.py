@@ -14,7 +14,7 @@ class CacheEntry:
     key: str
     task: str
     kind: str
-    """originals, oracles or runs."""
+    """originals, oracles, teachers, datamodels, runs or data."""
     about: str
     bytes: int
     last_used: float
@@ -26,6 +26,15 @@ class CacheFolder:
 
     def path(self, key: str) -> Path:
         return self.root / "ensembles" / key
+
+    def kept(self, key: str) -> Path:
+        """Weights that the user asked to keep, which pruning leaves alone."""
+        task, _, name = key.split("/")
+        return self.root / "weights" / task / name
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
 
     def lock(self, key: str) -> FileLock:
         return FileLock(self.root / "ensemble-locks" / f"{key.replace('/', '-')}.lock")

@@ -12,11 +12,16 @@ from engine.digest import digest
 from engine.errors import InputError
 from engine.jobs.gpus import gpus
 from engine.jobs.launch import code_stamp, cuda_variables, python_path
+from engine.jobs.registry import with_registered
 from store.database import Store
 from store.files import write_whole
 
 
 def load_catalog(store: Store) -> Catalog:
+    return with_registered(store, _built_in(store))
+
+
+def _built_in(store: Store) -> Catalog:
     path = store.home / "catalogs" / f"{_what_it_depends_on()}.json"
     try:
         return Catalog.from_json(json.loads(path.read_bytes()))

@@ -12,9 +12,10 @@ import torch
 from filelock import Timeout
 from safetensors.torch import load, save
 
-from engine.cache import Cache, Entry
+from engine.cache import KEPT, Cache, Entry
 from engine.errors import InputError
 from engine.jobs.cache_folder import CacheFolder
+from engine.jobs.kept_weights import load_kept, save_kept
 from store.files import write_whole
 
 _NAME = re.compile(r"(?P<kind>[\w-]+)\.(?P<first>\d+)-(?P<last>\d+)\.(?P<checksum>\w{8})\.safetensors")
@@ -28,6 +29,8 @@ class DiskCache(Cache):
         self._folder = CacheFolder(root)
 
     def load(self, key: str, kind: str, members: Sequence[int]) -> dict[int, Entry]:
+        if kind == KEPT:
+            return load_kept(self._folder.kept(key), members)
         wanted, found = set(members), {}
         for path in sorted(self._folder.path(key).glob(f"{kind}.*.safetensors")):
             name = _NAME.fullmatch(path.name)
@@ -45,7 +48,13 @@ class DiskCache(Cache):
                     found[member] = {part: values[at] for part, values in group.items()}
         return found
 
+    def members(self, key: str, kind: str) -> set[int]:
+        names = (_NAME.fullmatch(path.name) for path in self._folder.path(key).glob(f"{kind}.*.safetensors"))
+        return {member for name in names if name for member in range(int(name["first"]), int(name["last"]) + 1)}
+
     def save(self, key: str, kind: str, entries: dict[int, Entry]) -> None:
+        if kind == KEPT:
+            return save_kept(self._folder.kept(key), entries)
         members = sorted(entries)
         group = {part: torch.stack([entries[member][part] for member in members]) for part in entries[members[0]]}
         content = save(group | {"members": torch.tensor(members)})
@@ -54,6 +63,9 @@ class DiskCache(Cache):
 
     def drop(self, key: str) -> None:
         self._folder.remove(key)
+
+    def kept_at(self, key: str) -> str:
+        return str(self._folder.kept(key))
 
     @contextmanager
     def hold(self, key: str, about: str, waiting: Callable[[], None]) -> Iterator[None]:
@@ -70,6 +82,7 @@ class DiskCache(Cache):
             lock.release()
 
     def check_room(self, size: int) -> None:
+        self._folder.root.mkdir(parents=True, exist_ok=True)
         free = shutil.disk_usage(self._folder.root).free
         if size and free < size + _SPARE_BYTES:
             raise InputError(

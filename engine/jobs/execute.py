@@ -7,11 +7,15 @@ import torch
 
 from engine.bench import Bench
 from engine.cohort import Report
+from engine.downloads import Depot
+from engine.images.files import stamp
+from engine.jobs.cache_folder import CacheFolder
 from engine.jobs.disk_cache import DiskCache
 from engine.jobs.recorder import Recorder
 from engine.jobs.sweep import run_settings, sweep
+from engine.opening import open_bench, open_method
+from engine.own.loading import Importer
 from engine.request import Request
-from engine.tasks import tasks
 from store.database import Store
 
 
@@ -23,7 +27,14 @@ class Executor:
     def run(self, request: Request, cache: Path, report: Report) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
         report("loading data", 0)
-        recorder = Recorder(self._store, self._bench(request, cache, report), request)
+        with Importer() as importer:
+            method = open_method(request, importer)
+            return self._carry_out(
+                Recorder(self._store, self._bench(request, cache, report, importer), request, method)
+            )
+
+    def _carry_out(self, recorder: Recorder) -> dict[str, Any]:
+        request = recorder.request
         ids = [recorder.result_id(setting) for setting in request.settings]
         winner = None
         if request.is_sweep:
@@ -35,15 +46,19 @@ class Executor:
             confirmed = {"klom": check.metrics.get("klom"), "flags": check.flags, "draw": request.draw}
             recorder.annotate(*request.confirms, confirmed=confirmed)
         reused = len(set(ids) - {result.id for result in recorder.evaluated})
-        return {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
+        outcome = {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
+        return outcome | ({"notes": recorder.notes} if recorder.notes else {})
 
-    def _bench(self, request: Request, cache: Path, report: Report) -> Bench:
-        key = request.task, request.forget, request.draw, request.group_size, cache
-        if key not in self._warm:
-            self._warm.clear()
-            task = tasks()[request.task]
-            self._warm[key] = Bench(
-                task, request.forget, DiskCache(cache), self._device, request.draw, request.group_size
-            )
-        self._warm[key].workshop.report = report
-        return self._warm[key]
+    def _bench(self, request: Request, cache: Path, report: Report, importer: Importer) -> Bench:
+        """One with the user's own model or data is never reused: their code may read files that have changed."""
+        data = Path(str(request.task_options.get("data", "")))
+        files = stamp(data) if "data" in request.task_options and data.exists() else None
+        key = request.task, str(request.task_options), files, request.forget, request.draw, request.group_size, cache
+        bench = self._warm.pop(key, None)
+        self._warm.clear()
+        depot = Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
+        bench = bench or open_bench(request, depot, self._device, importer)
+        bench.workshop.report = report
+        if request.code.keys() <= {"method"} and not bench.task.is_published:
+            self._warm[key] = bench
+        return bench

@@ -10,10 +10,13 @@ from typing import Any
 from engine.catalog import Catalog
 from engine.digest import digest
 from engine.errors import InputError
+from engine.jobs.folder import JobFolder
+from engine.request import MIRROR
 from store.database import Store
 from store.files import cache_folder
 
 CPU = "cpu"
+MOST_CPU_THREADS = 8
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
@@ -27,6 +30,7 @@ class Launch:
     host: str
     python: str
     python_path: str
+    mirror: str = ""
 
     @classmethod
     def here(cls, store: Store, catalog: Catalog, device: str = "auto") -> "Launch":
@@ -38,13 +42,19 @@ class Launch:
             host=socket.gethostname(),
             python=sys.executable,
             python_path=python_path(),
+            mirror=os.environ.get(MIRROR, ""),
         )
 
     def environment(self, slot: str) -> dict[str, str]:
         """For a process on that slot. On a GPU it sees just that one."""
         inherited = {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
         narrowed = {} if slot == CPU else {"CUDA_VISIBLE_DEVICES": self.devices[slot]}
-        return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path}
+        return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path, MIRROR: self.mirror}
+
+
+def code_file(store: Store, job_id: int) -> Path:
+    """The user's own code, which is too large for the table of jobs."""
+    return JobFolder(store, job_id).path / "code.json"
 
 
 def device_name(launch: dict[str, Any], slot: str | None) -> str:

@@ -1,5 +1,6 @@
 """What the dashboard and the command line do with jobs."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ from engine.catalog import Catalog
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot, dispatch, start_runner, start_runners, tend
 from engine.jobs.folder import JobFolder, Progress
-from engine.jobs.launch import Launch, device_name
+from engine.jobs.launch import Launch, code_file, device_name
 from engine.request import Request
 from store.database import Connection, Store
+from store.files import write_whole
 from store.jobs import Job, add_job, end_job, read_job, read_jobs, update_job
 
 _TEND_SECONDS = 2.0
@@ -65,10 +67,11 @@ class Watcher:
 
 
 def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto") -> int:
-    launch = Launch.here(store, catalog, device)
+    launch, title, asked = Launch.here(store, catalog, device), _title(catalog, request), asdict(request)
     with _changing(store) as connection:
-        job_id = add_job(connection, _title(catalog, request), asdict(request), asdict(launch))
+        job_id = add_job(connection, title, asked | {"code": {}}, asdict(launch))
         JobFolder(store, job_id).reset()
+        write_whole(code_file(store, job_id), json.dumps(asked["code"]).encode())
     return job_id
 
 
@@ -129,11 +132,11 @@ def _changing(store: Store) -> Iterator[Connection]:
 
 
 def _title(catalog: Catalog, request: Request) -> str:
-    method = catalog.method(catalog.task(request.task), request.method)
+    task, model = catalog.task(request.task), str(request.task_options.get("model", ""))
+    options = request.own_options or catalog.method(task, request.method, model).options
+    defaults = {option.name: [option.default] for option in options}
     changed = [
-        f"{name}={','.join(map(str, values))}"
-        for name, values in request.grid.items()
-        if values != [method.option(name).default]
+        f"{name}={','.join(map(str, values))}" for name, values in request.grid.items() if values != defaults[name]
     ]
     kind = "sweep" if request.is_sweep else "quick" if request.quick else "confirm" if request.confirms else "full"
-    return " ".join([request.task, request.forget.label, request.method, *changed, f"({kind})"])
+    return " ".join([request.task_label, request.forget.label, request.method, *changed, f"({kind})"])

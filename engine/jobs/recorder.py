@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from engine.bench import PRECISION, Bench
+from engine.bench import PRECISION, Bench, Keeping
 from engine.digest import digest
 from engine.measurement import Measurement, Scorer
-from engine.methods import methods
-from engine.request import QUICK_MODELS, Request, Setting
+from engine.methods import Method, methods
+from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from store.database import Store
 from store.margins import save_margins
 from store.metrics import known_metrics
@@ -26,18 +26,19 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self, store: Store, bench: Bench, request: Request) -> None:
+    def __init__(self, store: Store, bench: Bench, request: Request, method: Method | None = None) -> None:
+        """`method` stands in for the built-in one that the request names."""
         self.store, self.bench, self.request = store, bench, request
-        self.method = methods()[bench.task.family, request.method]
-        self._scorer = Scorer(bench, request.models, request.convention)
+        self.method = method or methods()[bench.task.family, request.method]
+        self._scorer = Scorer(bench, request.models, request.convention, request.metrics)
         self._group = ", ".join(
             [f"{request.models} models"]
             + [request.convention] * (request.convention != "default")
             + [f"draw {request.draw}"] * (request.draw > 1)
         )
         self._benchmark = Benchmark(
-            id=f"{request.task}/{request.forget.label}",
-            title=f"{request.task} {request.forget.label}",
+            id=f"{bench.task.label}/{request.forget.label}",
+            title=f"{bench.task.label} {request.forget.label}",
             source="measured",
             about=f"{bench.task.about}. Forgets {len(bench.splits['forget']):,} examples",
             fingerprint=bench.fingerprint,
@@ -45,12 +46,11 @@ class Recorder:
         self.benchmark_id = self._benchmark.id
         self.evaluated: list[Result] = []
         """What it has computed, as opposed to found in the store."""
+        self.notes: list[str] = []
         self._oracle_margins: str | None = None
 
     def prepare(self) -> None:
-        """Trains whatever originals and oracles are missing."""
-        self.bench.originals(self.request.models)
-        self.bench.oracles(self.request.models)
+        self._scorer.prepare(self.method, self.request.settings)
 
     def result_id(self, setting: Setting) -> str:
         return digest(self._group, self.request.method, self.method.info.version, setting, self.request.seed)
@@ -63,22 +63,51 @@ class Recorder:
 
     def answers(self, stored: Result | None, quick: bool) -> bool:
         """Whether a stored result makes a run needless. No estimate ever replaces a full result."""
-        if stored is None:
+        if stored is None or self.lacks(stored):
             return False
         is_full, quick = "estimate" not in stored.flags, self._is_quick(quick)
         return (is_full and quick) or (not self.request.again and (is_full or quick))
+
+    def lacks(self, stored: Result) -> list[str]:
+        """What the request asks for beyond what the stored result has."""
+        if "diverged" in stored.flags:
+            return []
+        metrics = [name for name in self.request.metrics if name not in stored.details.get("extra_metrics", ())]
+        return metrics + ["weights"] * (self.request.keep_weights and not _has_weights(stored))
+
+    def rerun_note(self, stored: Result) -> str | None:
+        if self.request.again or _has_weights(stored) or not (lacking := self.lacks(stored)):
+            return None
+        return (
+            f"To add {' and '.join(lacking)}, {stored.method} must run again: its weights were not kept."
+            + " --keep-weights avoids that." * (not self.request.keep_weights)
+        )
 
     def forget_progress(self, setting: Setting) -> None:
         self.bench.workshop.cache.drop(self.bench.run_key(self.method, setting, self.request.seed))
 
     def evaluate(self, setting: Setting, quick: bool, also_epochs: Iterable[int] = ()) -> Result:
         request, quick = self.request, self._is_quick(quick)
-        measurement = self._scorer.method(self.method, setting, request.seed, quick, also_epochs)
+        scorer, keeps, stored = self._scorer, request.keep_weights, self.stored([setting]).get(self.result_id(setting))
+        if stored:
+            # The new result loses nothing that the stored one has.
+            scorer = replace(scorer, extras=sorted({*request.metrics, *stored.details.get("extra_metrics", ())}))
+            keeps, quick = keeps or _has_weights(stored), quick and "estimate" in stored.flags
+            if (note := self.rerun_note(stored)) and note not in self.notes:
+                self.notes.append(note)
+                log.info(note)
+        keeping = Keeping.NOTHING if not keeps else Keeping.REPLACE if request.again else Keeping.REUSE
+        measurement = scorer.method(self.method, setting, request.seed, quick, also_epochs, keeping)
         info = self.method.info
         measurement.details |= {"fidelity": info.fidelity, "version": info.version, "seed": request.seed}
-        measurement.details["command"] = request.command(setting, quick)
+        measurement.details["command"] = replace(request, metrics=tuple(scorer.extras)).command(setting, quick)
+        if keeps:
+            key = self.bench.run_key(self.method, setting, request.seed)
+            measurement.details["weights"] = self.bench.workshop.cache.kept_at(key)
         references = self._new_references()
         config = setting | {"seed": request.seed}
+        if info.source:
+            measurement.details["method_source"], config[CODE_VERSION] = info.source, info.version
         result = self._result(self.result_id(setting), info.name, "method", config, measurement)
         self._save(result, references)
         if not quick:
@@ -100,13 +129,17 @@ class Recorder:
         """The group's reference rows, unless the store has them for these very oracles."""
         if self._oracle_margins:
             return []
-        retrain = self._result(digest(self._group, "retrain"), "oracles", "retrain", {}, self._scorer.oracles())
-        self._oracle_margins, original_id = retrain.details["margins"], digest(self._group, "original")
+        ids = [digest(self._group, role) for role in ("retrain", "original")]
         with self.store.read() as connection:
-            stored = [read_result(connection, self.benchmark_id, each) for each in (retrain.id, original_id)]
-        if stored[0] and stored[1] and stored[0].details["margins"] == self._oracle_margins:
+            stored = [result for each in ids if (result := read_result(connection, self.benchmark_id, each))]
+        retrain = self._result(ids[0], "oracles", "retrain", {}, self._scorer.oracles())
+        self._oracle_margins = retrain.details["margins"]
+        if len(stored) < len(ids) or stored[0].details["margins"] != self._oracle_margins:
+            return [retrain, self._result(ids[1], "original", "original", {}, self._scorer.originals())]
+        if set(self.request.metrics) <= set(stored[1].details.get("extra_metrics", ())):
             return []
-        return [retrain, self._result(original_id, "original", "original", {}, self._scorer.originals())]
+        original = self._result(ids[1], "original", "original", {}, self._scorer.originals())
+        return [_extended(old, new) for old, new in zip(stored, (retrain, original), strict=True)]
 
     def _result(self, result_id: str, method: str, role: str, config: Setting, measured: Measurement) -> Result:
         request, details = self.request, measured.details
@@ -116,6 +149,7 @@ class Recorder:
             )
             details["oracle_margins"] = self._oracle_margins or details["margins"]
         details |= {name: getattr(request, name) for name in ("task", "models", "convention", "draw")}
+        details |= {"task_options": request.task_options} if request.task_options else {}
         details |= {"forget": request.forget.words, "precision": PRECISION, **_environment(self.bench.device)}
         details |= {"group_size": self.bench.workshop.group_size, "created": f"{datetime.now(UTC):%FT%TZ}"}
         return Result(
@@ -137,6 +171,15 @@ class Recorder:
             stored = read_result(connection, self.benchmark_id, result.id)
             outdone = "estimate" in result.flags and stored and "estimate" not in stored.flags
             save_results(connection, self.benchmark_id, references + [result] * (not outdone))
+
+
+def _has_weights(result: Result) -> bool:
+    return "weights" in result.details and any(Path(result.details["weights"]).glob("*.safetensors"))
+
+
+def _extended(old: Result, new: Result) -> Result:
+    extras = sorted({*old.details.get("extra_metrics", ()), *new.details["extra_metrics"]})
+    return replace(new, metrics={**old.metrics, **new.metrics}, details={**new.details, "extra_metrics": extras})
 
 
 @cache

@@ -1,11 +1,12 @@
 """Requests made from a row: run it again, promote an estimate, or confirm a result on fresh seeds."""
 
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any
 
 from engine.catalog import Catalog, TaskInfo
 from engine.errors import InputError
-from engine.request import Request, make_request
+from engine.request import CODE_VERSION, Request, make_request
 from store.results import Result
 
 
@@ -35,9 +36,12 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
     if result.source == "measured":
         details = result.details
         run_options = {key: details[key] for key in ("models", "seed", "draw", "convention") if key in details}
-        options = {key: value for key, value in result.config.items() if key != "seed"}
-        return Draft(details["task"], name, details["forget"], options, run_options)
-    for task in sorted(catalog.tasks, key=lambda task: task.train_size):
+        run_options |= details.get("task_options", {})
+        if details.get("extra_metrics"):
+            run_options["metrics"] = ",".join(details["extra_metrics"])
+        options = {key: value for key, value in result.config.items() if key not in ("seed", CODE_VERSION)}
+        return Draft(details["task"], details.get("method_source", name), details["forget"], options, run_options)
+    for task in sorted(catalog.tasks, key=lambda task: task.train_size or inf):
         if method := _method_named(catalog, task, name):
             note = f"{result.method} was {result.source} elsewhere. This runs {method} on {task.name}."
             return Draft(task.name, method, task.default_forget, note=note)

@@ -1,5 +1,6 @@
 """Runs one device's jobs, one after another, and stays warm for a while after the last."""
 
+import json
 import logging
 import os
 import sys
@@ -16,8 +17,9 @@ from engine.errors import InputError
 from engine.jobs.dispatch import dispatch, start_runners
 from engine.jobs.execute import Executor
 from engine.jobs.folder import JobFolder
-from engine.jobs.launch import CPU, CUDA_VARIABLES, Launch, code_stamp, device_name
+from engine.jobs.launch import CPU, CUDA_VARIABLES, MOST_CPU_THREADS, Launch, code_file, code_stamp, device_name
 from engine.jobs.monitor import Cancelled, Monitor
+from engine.own.loading import one_line
 from engine.request import Request
 from store.database import Store
 from store.errors import StoreError
@@ -25,7 +27,6 @@ from store.jobs import Job, end_job, read_jobs, update_job
 
 _WARM_SECONDS = float(os.environ.get("UNLEARN_TUI_WARM_SECONDS", "120"))
 _POLL_SECONDS = 0.01
-_MOST_CPU_THREADS = 8
 # Freed when the job ends, so that a job that fills the disk can still record why it failed.
 _RESERVE_BYTES = 2 << 20
 
@@ -38,7 +39,7 @@ class Runner:
         self._code = code_stamp(), os.environ.get("PYTHONPATH")
         self._executor = Executor(self._store, torch.device("cpu" if slot == CPU else "cuda"))
         self._is_fit = True
-        torch.set_num_threads(min(_MOST_CPU_THREADS, torch.get_num_threads()))
+        torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
         logging.getLogger("engine").setLevel(logging.INFO)
 
@@ -84,7 +85,7 @@ class Runner:
         except (InputError, StoreError) as mistake:
             state, error = "failed", str(mistake)
         except BaseException as failure:
-            state, error = "failed", f"{type(failure).__name__}: {failure}".strip().partition("\n")[0]
+            state, error = "failed", one_line(failure)
             self._is_fit = False  # It may have left CUDA or a library unusable.
         folder.reserve.unlink(missing_ok=True)
         with self._store.write("jobs") as connection:
@@ -100,8 +101,11 @@ class Runner:
         try:
             folder.reserve.write_bytes(bytes(_RESERVE_BYTES))
             self._enter(launch)
+            code = json.loads(code_file(self._store, job.id).read_bytes())
             with Monitor(self._store, folder) as monitor:
-                outcome = self._executor.run(Request.from_json(job.request), Path(launch.cache), monitor.report)
+                outcome = self._executor.run(
+                    Request.from_json(job.request | {"code": code}), Path(launch.cache), monitor.report
+                )
         except (Cancelled, InputError, StoreError) as stop:
             log.info("Stopped: %s", stop)
             raise

@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from engine.catalog import MethodInfo
-from engine.data import Examples
+import torch
+from torch import Tensor
+
+from engine.catalog import MethodInfo, Need
+from engine.data import Batch, Data, Examples, Subsets, choose
 from engine.digest import digest
 from engine.ensemble import Ensemble
-from engine.options import options_of
+from engine.options import Value, options_of
 from engine.tasks import Task
+from engine.training import over
 
 Fidelity = Literal["reference", "reconstruction", "stand-in"]
 Function = Callable[..., Iterator[None] | None]
@@ -27,6 +31,24 @@ class Unlearning:
     forget: Examples
     retain: Examples
     task: Task
+    classes: tuple[int, ...] = ()
+    """The forgotten classes, if the forget set consists of whole ones."""
+    prepared: Tensor | None = None
+    """For a method that needs oracles or datamodels: forget examples, then retain ones × classes."""
+
+    def over(self, data: Data, compute: Callable[[Batch], Tensor]) -> Tensor:
+        return over(self.models, data, self.task.eval_size, compute)
+
+    def logits(self, data: Data) -> Tensor:
+        """The models' as they are now, members × examples × classes."""
+        return self.over(data, lambda batch: self.models(batch.inputs))
+
+    def mixture(self, retained: int, repeats: int = 1) -> Subsets:
+        """The forget set, repeated, followed by each member's own sample of the retain set."""
+        device, forgotten = self.forget.device, len(self.forget)
+        forget = torch.arange(forgotten, device=device).repeat(len(self.models), repeats)
+        retain = forgotten + choose(self.models.rngs, len(self.retain), retained, device)
+        return Subsets(self.forget + self.retain, torch.cat([forget, retain], 1))
 
 
 @dataclass(frozen=True)
@@ -35,8 +57,13 @@ class Method:
     function: Function
 
 
-def method(fidelity: Fidelity, aliases: tuple[str, ...] = ()) -> Callable[[Function], Method]:
+def method(
+    fidelity: Fidelity, aliases: tuple[str, ...] = (), needs: tuple[Need, ...] = (), **defaults: dict[str, Value]
+) -> Callable[[Function], Method]:
     """Declares a method. Its keyword arguments are its options, and `aliases` its names in papers.
+
+    The function's defaults suit the `digits` MLP. `defaults` replaces them for other kinds of model, as in
+    `resnet={"lr": 1e-4}`; each task's models say which kinds they are.
 
     A generator with an `epochs` option must yield after each epoch, in the state that a run of just that
     many epochs would end in. A sweep then scores a list of epochs in one pass.
@@ -55,6 +82,8 @@ def method(fidelity: Fidelity, aliases: tuple[str, ...] = ()) -> Callable[[Funct
             version=digest(inspect.getsource(module))[:8],
             stops_at_any_epoch=inspect.isgeneratorfunction(function)
             and any(option.name == "epochs" for option in options),
+            needs=needs,
+            defaults=defaults,
         )
         return Method(info, function)
 

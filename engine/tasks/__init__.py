@@ -3,15 +3,20 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
+from typing import Any
 
 from torch import Tensor, nn
 
-from engine.data import Examples
+from engine.catalog import ModelInfo, TaskInfo
+from engine.data import Data, Examples
 from engine.digest import digest
+from engine.downloads import Download
 from engine.ensemble import Ensemble
-from engine.training import Sgd, fit_labels, train
+from engine.options import Option
+from engine.pixels import Pixels
+from engine.training import Pass, Sgd, alternate, finish, fit_labels
 
 
 @dataclass(frozen=True)
@@ -23,12 +28,18 @@ class Recipe:
     lr: float
     momentum: float
     weight_decay: float
-    warm_up: int = 0
+    warm_up: float = 0
+    augment: bool = False
+    """Random crops and flips, for uint8 images."""
 
-    def train(self, models: Ensemble, examples: Examples) -> None:
+    def train(self, models: Ensemble, examples: Data) -> None:
         optimiser = Sgd(models.parameters, self.lr, self.momentum, self.weight_decay)
-        for _ in train(models, examples, fit_labels, optimiser, self.epochs, self.batch_size, self._schedule):
-            pass
+        epoch = Pass(examples, fit_labels, self.batch_size, augment=self.augment)
+        finish(alternate(models, [epoch], optimiser, self.epochs, self._schedule))
+
+    def passes(self, examples: int) -> int:
+        """What training one model costs."""
+        return 3 * self.epochs * examples
 
     def _schedule(self, done: float) -> float:
         peak = self.warm_up / self.epochs
@@ -36,15 +47,40 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Model:
+    """An architecture that a task offers."""
+
+    info: ModelInfo
+    build: Callable[[int, int], nn.Module]
+    """Takes the numbers of classes and of channels."""
+    recipe: Recipe
+    group_size: int
+    eval_size: int
+    gpu_group_size: int = 0
+
+
+@dataclass(frozen=True)
+class Images:
+    """What a task's own images are, and where they come from."""
+
+    side: int
+    val_size: int
+    pixels: Pixels
+    download: Download
+
+
+@dataclass(frozen=True)
 class Task:
+    """With its options at their defaults. `engine.variants.configure` applies them, and reads data from files."""
+
     name: str
     about: str
-    load: Callable[[], tuple[Examples, Examples]]
+    load: Callable[[], tuple[Examples, Examples]] | None
     """The training and validation examples."""
     build: Callable[[], nn.Module]
     recipe: Recipe
-    pictures: Callable[[Tensor], Tensor]
-    """Turns inputs into uint8 images, examples × height × width × 1 or 3."""
+    pictures: Callable[[Tensor], Tensor] | None
+    """Turns stored inputs into uint8 images, examples × height × width × 1 or 3."""
     classes: int
     train_size: int
     default_forget: str
@@ -55,10 +91,32 @@ class Task:
     revision: int = 1
     """Raise it when a change of code alters the trained weights: it keys the cache and the benchmarks."""
     family: str = "classifier"
+    gpu_group_size: int = 0
+    """Where it differs from `group_size`."""
+    models: tuple[Model, ...] = ()
+    options: tuple[Option, ...] = ()
+    images: Images | None = None
+    takes_seconds: bool = False
+    is_published: bool = False
+    """Its originals and oracles are read from files, not trained."""
+    variant: tuple[str, ...] = field(default=(), compare=False)
+    """Words for the options that were applied."""
+    code_version: str = ""
+    """Of a user's own model."""
 
-    def key(self, examples: Examples) -> str:
-        """Names everything that decides what the originals learn from `examples`."""
-        return digest(self.name, self.revision, repr(self.build()), asdict(self.recipe), examples.checksum())
+    @property
+    def info(self) -> TaskInfo:
+        shared = {each.name: getattr(self, each.name) for each in fields(TaskInfo)}
+        return replace(TaskInfo(**shared), models=tuple(model.info for model in self.models))
+
+    @property
+    def label(self) -> str:
+        return "+".join([self.name, *self.variant])
+
+    def key(self, *data: Examples) -> str:
+        """Names everything that decides what the originals learn from the data, and how they score on it."""
+        model = self.code_version or repr(self.build())
+        return digest(self.name, self.revision, model, asdict(self.recipe), [part.checksum() for part in data])
 
 
 @cache

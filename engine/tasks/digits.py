@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.catalog import ModelInfo
 from engine.data import Examples
-from engine.tasks import Recipe, Task
+from engine.request import MODEL, RECIPE
+from engine.tasks import Model, Recipe, Task
 
 _TRAIN_SIZE = 1437
 _BRIGHTEST = 16
@@ -30,16 +32,27 @@ def pictures(inputs: Tensor) -> Tensor:
     return (inputs * 255).to(torch.uint8).view(-1, 8, 8, 1)
 
 
+_MLP = Model(
+    ModelInfo("mlp", "64 hidden units", kinds=(), lacks=("batch_norm",)),
+    lambda classes, channels: build(),
+    Recipe(epochs=30, batch_size=64, lr=0.2, momentum=0.9, weight_decay=5e-4),
+    group_size=100,
+    eval_size=20_000,
+)
+
 task = Task(
     name="digits",
     about="8×8 handwritten digits and a small MLP; no download, seconds on a CPU",
     load=load,
     build=build,
-    recipe=Recipe(epochs=30, batch_size=64, lr=0.2, momentum=0.9, weight_decay=5e-4),
+    recipe=_MLP.recipe,
     pictures=pictures,
     classes=10,
     train_size=_TRAIN_SIZE,
     default_forget="class:3",
-    group_size=100,
-    eval_size=20_000,
+    group_size=_MLP.group_size,
+    eval_size=_MLP.eval_size,
+    models=(_MLP,),
+    options=(MODEL, *RECIPE),
+    takes_seconds=True,
 )

@@ -6,7 +6,7 @@ import typer
 
 from engine.errors import InputError
 from store.errors import StoreError
-from tui.cli import cache, evaluate, jobs, klom, results
+from tui.cli import cache, evaluate, jobs, klom, register, results
 
 app = typer.Typer(
     help="Rank machine-unlearning methods and score them with KLoM. With no command, opens the dashboard.",
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 for command in (results.benchmarks, results.rank, evaluate.methods, evaluate.run, evaluate.sweep, klom.klom):
     app.command()(command)
+app.command()(evaluate.tasks)
+app.command()(register.register)
+app.command()(register.unregister)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(cache.app, name="cache")
 

@@ -1,11 +1,22 @@
 from collections.abc import Iterator
 
 from engine.methods import Unlearning, method
-from engine.options import BatchSize, Epochs, Momentum, Rate, WeightDecay
-from engine.training import Sgd, fit_labels, train
+from engine.options import (
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Momentum,
+    Rate,
+    WeightDecay,
+)
+from engine.training import (
+    Sgd,
+    fit_labels,
+    train,
+)
 
 
-@method("reference", aliases=("FT",))
+@method("reference", aliases=("FT",), cnn={"lr": 0.05}, resnet={"lr": 0.01, "epochs": 10, "batch_size": 256})
 def finetune(
     run: Unlearning,
     lr: Rate = 0.2,
@@ -13,7 +24,9 @@ def finetune(
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,
     weight_decay: WeightDecay = 5e-4,
+    batch_norm: BatchNorm = "update",
 ) -> Iterator[None]:
     """Go on training on the retain set alone (Golatkar et al., arXiv 1911.04933)."""
+    run.models.set_batch_norm(batch_norm)
     optimiser = Sgd(run.models.parameters, lr, momentum, weight_decay)
     yield from train(run.models, run.retain, fit_labels, optimiser, epochs, batch_size)

@@ -1,33 +1,35 @@
 from collections.abc import Iterator
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from engine.data import Batch
-from engine.ensemble import Ensemble
+from engine.data import integers
 from engine.methods import Unlearning, method
-from engine.options import BatchSize, Epochs, Momentum, Rate
-from engine.training import Sgd, cross_entropy, train
+from engine.options import (
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Momentum,
+    Rate,
+)
+from engine.training import (
+    Sgd,
+    fit,
+    train,
+)
 
 
-@method("reconstruction")
+@method("reconstruction", cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "epochs": 10, "batch_norm": "update"})
 def random_labels(
     run: Unlearning,
     lr: Rate = 0.002,
     epochs: Epochs = 5,
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,
+    batch_norm: BatchNorm = "frozen",
 ) -> Iterator[None]:
     """Train on the forget set with random wrong labels (a baseline of Boundary Unlearning, arXiv 2303.11570).
 
     That paper released no code for it. Here each member draws its wrong labels once, before the first epoch.
     """
-    classes = run.task.classes
-    shifts = np.stack([rng.integers(1, classes, len(run.forget)) for rng in run.models.rngs])
-    wrong = (run.forget.labels + torch.from_numpy(shifts).to(run.forget.labels.device)) % classes
-
-    def loss(models: Ensemble, batch: Batch) -> Tensor:
-        return cross_entropy(models(batch.inputs, train=True), wrong.gather(1, batch.positions))
-
-    yield from train(run.models, run.forget, loss, Sgd(run.models.parameters, lr, momentum), epochs, batch_size)
+    models, labels, classes = run.models, run.forget.labels, run.task.classes
+    wrong = (labels + integers(models.rngs, 1, classes, labels)) % classes
+    models.set_batch_norm(batch_norm)
+    yield from train(models, run.forget, fit(wrong), Sgd(models.parameters, lr, momentum), epochs, batch_size)

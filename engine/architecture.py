@@ -1,0 +1,59 @@
+"""What can be told about a model by looking at its modules."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from engine.errors import InputError
+
+BATCH_NORM = nn.modules.batchnorm._BatchNorm
+
+_ELEMENTWISE = (nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh)
+_STACKABLE = (
+    *_ELEMENTWISE,
+    *(nn.Sequential, nn.Identity, nn.Flatten, nn.Linear, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d),
+    *(nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d),
+)
+
+
+class Stackable(nn.Module):
+    """A module that draws no random numbers and works under `torch.func.vmap`."""
+
+
+def is_perceptron(model: nn.Module) -> bool:
+    return type(model) is nn.Sequential and all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in model)
+
+
+def is_stackable(model: nn.Module) -> bool:
+    return all(type(module) in _STACKABLE or isinstance(module, Stackable) for module in model.modules())
+
+
+def has_convolutions(model: nn.Module) -> bool:
+    return any(isinstance(module, nn.Conv2d) for module in model.modules())
+
+
+def head_name(model: nn.Module) -> str | None:
+    """The last linear layer."""
+    return next((name for name, each in reversed([*model.named_modules()]) if isinstance(each, nn.Linear)), None)
+
+
+def last_layers(model: nn.Module, count: int, prefix: str = "") -> list[str]:
+    """Their names in the state dict. A layer is a top-level module with parameters; wrappers are looked through."""
+    layers = [(f"{prefix}{name}.", child) for name, child in model.named_children() if list(child.parameters())]
+    if len(layers) == 1:
+        return last_layers(layers[0][1], count, layers[0][0])
+    if count >= len(layers):
+        return list(model.state_dict(prefix=prefix))
+    return [name for start, layer in layers[-count:] for name in layer.state_dict(prefix=start)]
+
+
+def check_fits(model: nn.Module, weights: Mapping[str, Tensor], what: str) -> None:
+    expected = model.state_dict()
+    for name, tensor in expected.items():
+        if name not in weights:
+            raise InputError(f"{what} does not fit this task's model: it lacks {name}.")
+        if weights[name].shape != tensor.shape:
+            shapes = f"{tuple(weights[name].shape)}, not {tuple(tensor.shape)}"
+            raise InputError(f"{what} does not fit this task's model: {name} has shape {shapes}.")
+    for name in sorted(weights.keys() - expected.keys()):
+        raise InputError(f"{what} does not fit this task's model, which has no {name}.")

@@ -1,0 +1,76 @@
+"""Fetches a file once, into the cache's folder."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.cache import Cache
+from engine.errors import InputError
+from engine.request import MIRROR
+
+_TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    """Its path among the downloads, and on a mirror."""
+    url: str
+    checksum: str | None = None
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Depot:
+    """Where data is kept, and who hears of the progress."""
+
+    folder: Path
+    cache: Cache = field(default_factory=Cache)
+    report: Callable[[str, float], None] = lambda phase, share: None
+
+    def has(self, download: Download) -> bool:
+        return (self.folder / download.name).is_file()
+
+    def fetch(self, download: Download, shows_progress: bool = True) -> Path:
+        """A file gets its name only once it is whole and its checksum is right."""
+        path = self.folder / download.name
+        if self.has(download):
+            return path
+        import pooch  # type: ignore[import-untyped]
+
+        url = f"{os.environ[MIRROR].rstrip('/')}/{download.name}" if os.environ.get(MIRROR) else download.url
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.cache.check_room(download.size)
+        bar = _Bar(lambda share: self.report(f"downloading {path.name}", share)) if shows_progress else False
+        downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
+        pooch.get_logger().setLevel("WARNING")
+        remedy = "Try again, or get the data another way and give --data PATH."
+        try:
+            pooch.retrieve(url, download.checksum, path.name, path.parent, downloader=downloader)
+        except OSError as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = f"HTTP {status}" if status else error.strerror or type(error).__name__
+            raise InputError(f"Cannot download {url} ({cause}). {remedy}") from None
+        except ValueError:
+            raise InputError(f"{url} came with the wrong checksum, and was discarded. {remedy}") from None
+        return path
+
+
+@dataclass
+class _Bar:
+    """The part of tqdm that pooch uses."""
+
+    report: Callable[[float], None]
+    total: int = 0
+    done: int = 0
+
+    def update(self, size: int) -> None:
+        self.done += size
+        self.report(min(1, self.done / self.total) if self.total else 0)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        pass

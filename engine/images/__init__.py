@@ -1,0 +1,1 @@
+"""Image classifiers: their networks, and readers for their data."""

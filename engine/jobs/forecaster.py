@@ -1,0 +1,205 @@
+"""The program behind `engine.jobs.forecast`. It downloads nothing, and trains nothing that is kept."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from engine.bench import QUICK_EXAMPLES, Bench, helpers_of
+from engine.data import Examples
+from engine.downloads import Depot, Download
+from engine.ensemble import Stream
+from engine.errors import InputError
+from engine.jobs.cache_folder import CacheFolder
+from engine.jobs.disk_cache import DiskCache
+from engine.jobs.forecast import Forecast
+from engine.jobs.launch import CPU, MOST_CPU_THREADS
+from engine.jobs.recorder import Recorder
+from engine.measurement import Scorer
+from engine.opening import open_bench, open_method
+from engine.own.loading import Importer, one_line
+from engine.published import WITH_CHECKPOINTS, WITH_MARGINS
+from engine.request import QUICK_MODELS, Request, Setting
+from engine.tasks import Task, tasks
+from engine.variants import configure
+from engine.workload import Workload
+from store.database import Store
+from store.errors import StoreError
+
+_PUBLISHED_ORACLES = 200
+_SETTINGS_TRIED = 5
+
+
+class _NotDownloaded(Exception):
+    pass
+
+
+class _Offline(Depot):
+    def fetch(self, download: Download, shows_progress: bool = True) -> Path:
+        if not self.has(download):
+            raise _NotDownloaded
+        return super().fetch(download)
+
+
+@dataclass
+class Forecaster:
+    store: Store
+    request: Request
+    cache: Path
+    device: torch.device
+    importer: Importer
+
+    def __post_init__(self) -> None:
+        self._depot = _Offline(CacheFolder(self.cache).downloads, DiskCache(self.cache))
+        self._task, self._method = tasks()[self.request.task], open_method(self.request, self.importer)
+        self._bench: Bench | None = None
+        self._notes: list[str] = []
+
+    def forecast(self) -> Forecast:
+        try:
+            work, settings = self._from_data()
+        except _NotDownloaded:
+            self._bench = None
+            work, settings = self._nominal(), self.request.settings
+        passes, size = self._needs(work, settings) if settings else (0, 0)
+        if self._method.info.source and settings:
+            self._notes.append("Your method's own time comes on top.")
+        download = self._download(work) if settings else 0
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "this CPU"
+        self.cache.mkdir(parents=True, exist_ok=True)
+        seconds, free = passes and passes * work.seconds_per_pass, shutil.disk_usage(self.cache).free
+        return Forecast(name, seconds, size + download, download, free, self._notes)
+
+    def _from_data(self) -> tuple[Workload, list[Setting]]:
+        """With the settings that the store lacks."""
+        request, bench = self.request, open_bench(self.request, self._depot, self.device, self.importer)
+        if request.forget.kind == "hardest":  # Only trained originals can tell its indices.
+            labels = bench.examples.labels[: bench.task.train_size].cpu().numpy()
+            return self._workload(
+                bench.task, bench.examples, labels, len(bench.examples) - len(labels)
+            ), request.settings
+        self._bench, recorder = bench, Recorder(self.store, bench, request, self._method)
+        Scorer(bench, extras=request.metrics).check(self._method)
+        stored = recorder.stored(request.settings)
+        self._notes += {note for result in stored.values() if (note := recorder.rerun_note(result))}
+        todo = [
+            each
+            for each in request.settings
+            if not recorder.answers(stored.get(recorder.result_id(each)), request.quick)
+        ]
+        forget, retain, val = map(len, bench.splits.values())
+        return Workload(
+            bench.task, bench.examples, forget, retain, val, min(request.models, bench.workshop.group_size)
+        ), todo
+
+    def _nominal(self) -> Workload:
+        """From the sizes that the task's own data is known to have."""
+        task, options = self._task, dict(self.request.task_options)
+        assert task.images is not None
+        size, side = int(options.pop("subset", task.train_size)), task.images.side
+        blank = Examples(
+            torch.zeros(task.classes, side, side, 3).byte(), torch.arange(task.classes), task.images.pixels
+        )
+        options = {} if task.is_published else options
+        task = configure(task, options, self.request.code, self._depot, self.importer, (blank, blank))
+        assert task.load is not None and task.images is not None
+        val = min(task.images.val_size, size // 5)
+        return self._workload(task, task.load()[0].to(self.device), np.arange(size) % task.classes, val)
+
+    def _workload(self, task: Task, sample: Examples, labels: np.ndarray, val: int) -> Workload:
+        request = self.request
+        forget = (
+            100 if task.is_published else len(request.forget.indices(labels, lambda: np.zeros(len(labels), np.float32)))
+        )
+        group_size = request.group_size or (self.device.type == "cuda" and task.gpu_group_size) or task.group_size
+        return Workload(task, sample, forget, len(labels) - forget, val, min(request.models, group_size))
+
+    def _needs(self, work: Workload, settings: list[Setting]) -> tuple[float, int]:
+        """Passes and bytes."""
+        request, recipe, train = self.request, work.task.recipe, work.forget + work.retain
+        outputs, kept = 5 * work.examples, work.weight_bytes * request.keep_weights
+        if self._only_margins:
+            return 0, 3 * outputs * request.models
+        trains = not self._task.is_published
+        # For each cohort: the members that it lacks, and each one's passes and bytes.
+        cohorts: list[tuple[int, float, int]] = [
+            (
+                self._missing(Stream.ORIGINALS, request.models, "all"),
+                trains * recipe.passes(train) + work.examples,
+                outputs + trains * work.weight_bytes,
+            ),
+            (
+                trains * self._missing(Stream.ORACLES, request.models, "all"),
+                recipe.passes(work.retain) + work.examples,
+                outputs + work.weight_bytes,
+            ),
+        ]
+        if helpers := max(filter(None, (helpers_of(self._method, each) for each in settings)), default=None):
+            seen = work.retain if helpers[0] is Stream.TEACHERS else train // 2
+            cohorts.append(
+                (self._missing(*helpers, "logits"), recipe.passes(seen) + train, 2 * train * work.task.classes)
+            )
+        applying = self._method_passes(work, settings)
+        is_exhaustive = request.promote >= len(request.settings)
+        is_quick = request.models > QUICK_MODELS and (not is_exhaustive if request.is_sweep else request.quick)
+        full = (min(request.promote, len(settings)) if request.is_sweep else 0) if is_quick else len(settings)
+        sampled = work.forget + min(work.retain, QUICK_EXAMPLES) + min(work.val, QUICK_EXAMPLES)
+        cohorts.append((is_quick * QUICK_MODELS * len(settings), applying + sampled, work.weight_bytes + 10 * sampled))
+        cohorts.append((full * request.models, applying + work.examples, outputs + kept))
+        references = 2 * outputs * request.models
+        return sum(count * passes for count, passes, _ in cohorts), references + sum(
+            count * size for count, _, size in cohorts
+        )
+
+    def _method_passes(self, work: Workload, settings: list[Setting]) -> float:
+        if self._method.info.source:
+            return 0
+        return fmean(
+            work.method_passes(self._method, each) for each in settings[:: -(-len(settings) // _SETTINGS_TRIED)]
+        )
+
+    def _missing(self, stream: Stream, count: int, view: str) -> int:
+        cached = self._depot.cache.members(self._bench.cohort(stream).key, view) if self._bench else set()
+        return len(set(range(count)) - cached)
+
+    @property
+    def _only_margins(self) -> bool:
+        return self._task.is_published and (
+            self.request.task_options.get("model") == "margins" or bool(self._bench and not self._bench.knows_examples)
+        )
+
+    def _download(self, work: Workload) -> int:
+        images, models, is_local = self._task.images, self.request.models, "data" in self.request.task_options
+        if not images or (is_local and self._bench):
+            return 0
+        size = images.download.size * (not self._depot.has(images.download) and not self._only_margins)
+        if self._task.is_published and not is_local:
+            margins = 4 * work.examples * (2 * models if self._only_margins else _PUBLISHED_ORACLES)
+            folder = self._depot.folder / (WITH_MARGINS if self._only_margins else WITH_CHECKPOINTS) / "full_models"
+            checkpoints = max(0, models - len(list(folder.rglob("*.pt")))) * (not self._only_margins)
+            size += margins * (not self._bench) + checkpoints * work.weight_bytes
+        return size
+
+
+def main(home: str, cache: str, slot: str) -> None:
+    request = Request.from_json(json.load(sys.stdin))
+    torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
+    with os.fdopen(os.dup(1), "w") as answer, Importer() as importer:
+        os.dup2(2, 1)  # The user's code may print.
+        try:
+            device = torch.device("cpu" if slot == CPU else "cuda")
+            json.dump(asdict(Forecaster(Store(Path(home)), request, Path(cache), device, importer).forecast()), answer)
+        except (InputError, StoreError) as mistake:
+            json.dump({"error": str(mistake)}, answer)
+        except Exception as failure:
+            json.dump({"error": one_line(failure)}, answer)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,71 @@
+"""The user's own methods, models and data that have been given a name. Only where they are is kept."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from filelock import FileLock
+
+from engine.catalog import Catalog, MethodInfo
+from engine.errors import InputError, unknown
+from engine.own.source import Source
+from store.database import Store
+from store.files import write_whole
+
+Registry = dict[str, dict[str, str]]
+"""By kind and name, FILE:FUNCTION."""
+
+KINDS = ("method", "model", "data")
+
+
+def read_registry(store: Store) -> Registry:
+    path = store.home / "registered.json"
+    try:
+        return {kind: {} for kind in KINDS} | json.loads(path.read_bytes() if path.exists() else "{}")
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged. Remove it, and register your files again.") from None
+
+
+def register(store: Store, catalog: Catalog, kind: str, text: str) -> str:
+    """Returns its name. It replaces whatever was registered under that name."""
+    if kind not in KINDS:
+        raise unknown("kind", kind, KINDS)
+    source = Source.parse(text)
+    source.definition()
+    name = source.name
+    if kind == "method":
+        name = catalog.own_method(source).name
+    elif kind == "model" and any(name == model.name for task in catalog.tasks for model in task.models):
+        name = f"{source.path.stem}.{name}"
+    with _changing(store) as registry:
+        registry[kind][name] = str(source)
+    return name
+
+
+def unregister(store: Store, name: str) -> None:
+    with _changing(store) as registry:
+        if not [names.pop(name) for names in registry.values() if name in names]:
+            raise unknown("registered name", name, (each for names in registry.values() for each in names))
+
+
+def with_registered(store: Store, catalog: Catalog) -> Catalog:
+    registry = read_registry(store)
+    methods = (_described(catalog, name, source) for name, source in registry.pop("method").items())
+    return replace(catalog, methods=(*catalog.methods, *methods), registered=registry)
+
+
+def _described(catalog: Catalog, name: str, source: str) -> MethodInfo:
+    """One whose file is broken or gone stays listed, and says what is wrong when it is chosen."""
+    try:
+        return replace(catalog.own_method(Source.parse(source)), name=name)
+    except (InputError, OSError) as mistake:
+        return MethodInfo(name, "classifier", "own", str(mistake), (), (), "", False, source=source)
+
+
+@contextmanager
+def _changing(store: Store) -> Iterator[Registry]:
+    with FileLock(store.home / "registered.lock"):
+        registry = read_registry(store)
+        yield registry
+        write_whole(store.home / "registered.json", json.dumps(registry, indent=2).encode(), durable=True)

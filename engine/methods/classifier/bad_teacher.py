@@ -1,0 +1,42 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import torch
+
+from engine.data import Subsets
+from engine.ensemble import initial_weights, stack
+from engine.methods import Unlearning, method
+from engine.options import (
+    About,
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Rate,
+)
+from engine.training import (
+    Adam,
+    fit,
+    softmax,
+    train,
+)
+
+
+@method("reference", cnn={"lr": 0.001}, resnet={"lr": 1e-4, "epochs": 1})
+def bad_teacher(
+    run: Unlearning,
+    lr: Rate = 0.01,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 256,
+    retain_share: Annotated[float, About("share of the retain set to use", 0, 1)] = 0.3,
+    batch_norm: BatchNorm = "update",
+) -> Iterator[None]:
+    """Imitate an untrained network on the forget set, and the original on the retain set (arXiv 2205.08096)."""
+    models, forgotten = run.models, len(run.forget)
+    untrained = models.with_weights(stack(initial_weights(run.task.build, models.rngs), models.device))
+    data = run.mixture(round(retain_share * len(run.retain)))
+    teachings = [run.over(run.forget, lambda batch: untrained(batch.inputs))]
+    if len(data) > forgotten:
+        teachings.append(run.logits(Subsets(data.examples, data.chosen[:, forgotten:])))
+    models.set_batch_norm(batch_norm)
+    loss = fit(softmax(torch.cat(teachings, 1)))
+    yield from train(models, data, loss, Adam(models.parameters, lr), epochs, batch_size)

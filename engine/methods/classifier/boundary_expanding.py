@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+
+import torch
+
+from engine.data import uniform
+from engine.methods import Unlearning, method
+from engine.options import (
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Momentum,
+    Rate,
+)
+from engine.training import (
+    Sgd,
+    fit,
+    train,
+)
+
+
+@method("reference", needs=("head",), cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "batch_norm": "update"})
+def boundary_expanding(
+    run: Unlearning,
+    lr: Rate = 0.002,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 64,
+    momentum: Momentum = 0.9,
+    batch_norm: BatchNorm = "frozen",
+) -> Iterator[None]:
+    """Send the forget set to an extra output, then remove that output (Boundary Unlearning, arXiv 2303.11570)."""
+    head, classes = run.models.head, run.task.classes
+    reach = next(iter(head.values())).shape[2] ** -0.5  # How nn.Linear starts.
+    wide = run.models.with_weights(
+        {
+            name: torch.cat([part.detach(), reach * (2 * uniform(run.models.rngs, part[:, :1]) - 1)], 1)
+            for name, part in head.items()
+        }
+    )
+    wide.set_batch_norm(batch_norm)
+    extra = torch.full((len(wide), len(run.forget)), classes, device=wide.device)
+    for _ in train(wide, run.forget, fit(extra), Sgd(wide.parameters, lr, momentum), epochs, batch_size):
+        for name, part in head.items():
+            part.detach().copy_(wide.weights[name].detach()[:, :classes])
+        yield

@@ -1,0 +1,48 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from torch import Tensor
+
+from engine.boundary import input_gradient
+from engine.data import Batch
+from engine.methods import Unlearning, method
+from engine.options import (
+    About,
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Momentum,
+    Rate,
+)
+from engine.training import (
+    Sgd,
+    fit,
+    top_class,
+    train,
+)
+
+
+@method("reference", cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "step": 0.1, "batch_norm": "update"})
+def boundary_shrink(
+    run: Unlearning,
+    lr: Rate = 0.002,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 64,
+    momentum: Momentum = 0.9,
+    step: Annotated[float, About("size of the adversarial step, as a share of the pixel range", 0, 1)] = 0.3,
+    batch_norm: BatchNorm = "frozen",
+) -> Iterator[None]:
+    """Relabel each forget example as the class across its nearest boundary (Boundary Unlearning, arXiv 2303.11570).
+
+    As in the authors' code, an example keeps its label if the step does not cross a boundary.
+    """
+    models, (low, high) = run.models, run.retain.bounds()
+
+    def neighbour(batch: Batch) -> Tensor:
+        direction = input_gradient(models, batch.inputs, batch.labels).sign_()
+        levels = ((batch.inputs - low) / (high - low)).add_(direction, alpha=step).clamp_(0, 1).mul_(255).round_()
+        return top_class(models(levels.mul_((high - low) / 255).add_(low)))
+
+    loss = fit(run.over(run.forget, neighbour))
+    models.set_batch_norm(batch_norm)
+    yield from train(models, run.forget, loss, Sgd(models.parameters, lr, momentum), epochs, batch_size)

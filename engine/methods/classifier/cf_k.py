@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from engine.architecture import last_layers
+from engine.methods import Unlearning, method
+from engine.options import (
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    LastLayers,
+    Momentum,
+    Rate,
+    WeightDecay,
+)
+from engine.training import (
+    Sgd,
+    fit_labels,
+    train,
+)
+
+
+@method("reconstruction", cnn={"lr": 0.05, "k": 2}, resnet={"lr": 0.01, "k": 2, "batch_size": 128})
+def cf_k(
+    run: Unlearning,
+    k: LastLayers = 1,
+    lr: Rate = 0.2,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 64,
+    momentum: Momentum = 0.9,
+    weight_decay: WeightDecay = 5e-4,
+    batch_norm: BatchNorm = "update",
+) -> Iterator[None]:
+    """Fine-tune only the last k layers on the retain set (catastrophic forgetting, arXiv 2201.06640)."""
+    models = run.models
+    models.set_batch_norm(batch_norm)
+    models.train_only(last_layers(models.template, k))
+    optimiser = Sgd(models.parameters, lr, momentum, weight_decay)
+    yield from train(models, run.retain, fit_labels, optimiser, epochs, batch_size)

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from engine.methods import Unlearning, method
+from engine.options import (
+    BatchNorm,
+    BatchSize,
+    Epochs,
+    Momentum,
+    Rate,
+)
+from engine.training import (
+    Sgd,
+    fit,
+    softmax,
+    train,
+    without,
+)
+
+
+@method(
+    "reference",
+    cnn={"lr": 0.0001},
+    resnet={"lr": 1e-4, "batch_norm": "update"},
+    tiny_imagenet={"lr": 5e-5, "batch_size": 64},
+)
+def delete(
+    run: Unlearning,
+    lr: Rate = 0.003,
+    epochs: Epochs = 20,
+    batch_size: BatchSize = 128,
+    momentum: Momentum = 0.9,
+    batch_norm: BatchNorm = "frozen",
+) -> Iterator[None]:
+    """Distil the original on the forget set, with each example's own label ruled out (DELETE, arXiv 2503.23751)."""
+    models = run.models
+    loss = fit(softmax(without(run.logits(run.forget), run.forget.labels)))
+    models.set_batch_norm(batch_norm)
+    yield from train(models, run.forget, loss, Sgd(models.parameters, lr, momentum), epochs, batch_size)

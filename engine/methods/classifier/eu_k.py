@@ -1,0 +1,14 @@
+from engine.architecture import last_layers
+from engine.ensemble import initial_weights
+from engine.methods import Unlearning, method
+from engine.options import LastLayers
+
+
+@method("reconstruction", cnn={"k": 2}, resnet={"k": 2})
+def eu_k(run: Unlearning, k: LastLayers = 1) -> None:
+    """Reset the last k layers and train them on the retain set by the task's recipe (arXiv 2201.06640)."""
+    models = run.models
+    names = last_layers(models.template, k)
+    models.load([{name: fresh[name] for name in names} for fresh in initial_weights(run.task.build, models.rngs)])
+    models.train_only(names)
+    run.task.recipe.train(models, run.retain)

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from torch import Tensor
+
+from engine.methods import Unlearning, method
+from engine.options import About, BatchNorm, BatchSize, Epochs, Momentum, Rate, WeightDecay
+from engine.training import Sgd, fit_labels, train
+
+
+@method("reference", cnn={"lr": 0.05}, resnet={"lr": 0.01, "batch_size": 256, "gamma": 5e-4})
+def l1_sparse(
+    run: Unlearning,
+    lr: Rate = 0.1,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 64,
+    momentum: Momentum = 0.9,
+    weight_decay: WeightDecay = 5e-4,
+    gamma: Annotated[float, About("weight of the L1 penalty in the first epoch", low=0)] = 5e-4,
+    batch_norm: BatchNorm = "update",
+) -> None:
+    """Fine-tune on the retain set with an L1 penalty that falls linearly over the epochs (arXiv 2304.04934)."""
+    models, done = run.models, 0
+
+    class Sparse(Sgd):
+        def update(self, slopes: list[Tensor], lr: float) -> None:
+            for slope, parameter in zip(slopes, self.parameters, strict=True):
+                slope.add_(parameter.sign(), alpha=gamma * (1 - done / epochs))
+            super().update(slopes, lr)
+
+    models.set_batch_norm(batch_norm)
+    optimiser = Sparse(models.parameters, lr, momentum, weight_decay)
+    for _ in train(models, run.retain, fit_labels, optimiser, epochs, batch_size):
+        done += 1

@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import torch
+
+from engine.curvature import batch_gradients
+from engine.methods import Unlearning, method
+from engine.options import About, BatchSize
+
+
+@method("reference", cnn={"selection": 10}, resnet={"selection": 10.0, "dampening": 1.0})
+def ssd(
+    run: Unlearning,
+    selection: Annotated[float, About("α: how many times more a weight must matter to the forget set", low=0)] = 5.0,
+    dampening: Annotated[float, About("λ: lower shrinks the chosen weights more", low=0)] = 1.0,
+    batch_size: BatchSize = 64,
+) -> None:
+    """Shrink the weights that matter far more to the forget set than to all the data (SSD, arXiv 2308.07707)."""
+    importances = (
+        batch_gradients(run.models, data, batch_size, power=2) for data in (run.forget, run.forget + run.retain)
+    )
+    for parameter, to_forget, to_all in zip(run.models.parameters, *importances, strict=True):
+        factor = (dampening * to_all / to_forget).clamp(max=1)
+        parameter.detach().mul_(torch.where(to_forget > selection * to_all, factor, 1))

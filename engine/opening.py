@@ -1,0 +1,27 @@
+"""From a request to the bench and the method that it names."""
+
+import torch
+
+from engine.bench import Bench
+from engine.downloads import Depot
+from engine.methods import Method, methods
+from engine.own.loading import Importer
+from engine.own.method import own_method
+from engine.published import open_published
+from engine.request import Request
+from engine.tasks import tasks
+from engine.variants import configure
+
+
+def open_bench(request: Request, depot: Depot, device: torch.device, importer: Importer) -> Bench:
+    task = tasks()[request.task]
+    if task.is_published:
+        return open_published(task, request, depot, device)
+    task = configure(task, request.task_options, request.code, depot, importer)
+    return Bench(task, request.forget, depot.cache, device, request.draw, request.group_size, depot.report)
+
+
+def open_method(request: Request, importer: Importer) -> Method:
+    if "method" in request.code:
+        return own_method(request.method, request.code["method"], request.own_options, importer)
+    return methods()[tasks()[request.task].family, request.method]

@@ -1,0 +1,1 @@
+"""A user's own methods, models and data. Only `method` imports torch."""
