@@ -5,7 +5,6 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
-from typing import Any
 
 from torch import Tensor, nn
 

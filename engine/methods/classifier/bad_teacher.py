@@ -24,7 +24,7 @@ from engine.training import (
 @method("reference", cnn={"lr": 0.001}, resnet={"lr": 1e-4, "epochs": 1})
 def bad_teacher(
     run: Unlearning,
-    lr: Rate = 0.01,
+    lr: Rate = 0.003,
     epochs: Epochs = 10,
     batch_size: BatchSize = 256,
     retain_share: Annotated[float, About("share of the retain set to use", 0, 1)] = 0.3,

@@ -21,7 +21,7 @@ from engine.training import (
 @method("reference", needs=("head",), cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "batch_norm": "update"})
 def boundary_expanding(
     run: Unlearning,
-    lr: Rate = 0.002,
+    lr: Rate = 0.001,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,

@@ -22,7 +22,7 @@ from engine.training import (
 def cf_k(
     run: Unlearning,
     k: LastLayers = 1,
-    lr: Rate = 0.2,
+    lr: Rate = 0.6,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,

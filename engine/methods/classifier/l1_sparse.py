@@ -10,7 +10,7 @@ from engine.training import Sgd, fit_labels, train
 @method("reference", cnn={"lr": 0.05}, resnet={"lr": 0.01, "batch_size": 256, "gamma": 5e-4})
 def l1_sparse(
     run: Unlearning,
-    lr: Rate = 0.1,
+    lr: Rate = 0.3,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,

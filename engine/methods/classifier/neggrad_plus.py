@@ -26,9 +26,9 @@ from engine.training import (
 @method("reference", aliases=("NegGrad+",), cnn={"lr": 0.01}, resnet={"lr": 0.01, "beta": 0.9999, "batch_size": 128})
 def neggrad_plus(
     run: Unlearning,
-    lr: Rate = 0.1,
+    lr: Rate = 0.2,
     epochs: Epochs = 5,
-    beta: Annotated[float, About("the retain set's share of the loss", 0, 1)] = 0.95,
+    beta: Annotated[float, About("the retain set's share of the loss", 0, 1)] = 0.98,
     batch_size: BatchSize = 64,
     forget_batch_size: ForgetBatchSize = 32,
     momentum: Momentum = 0,

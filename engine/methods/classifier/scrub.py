@@ -30,8 +30,8 @@ from engine.training import (
 @method("reference", cnn={"lr": 0.001}, resnet={"lr": 5e-4, "epochs": 3, "ascent_epochs": 2})
 def scrub(
     run: Unlearning,
-    lr: Rate = 0.02,
-    epochs: Epochs = 5,
+    lr: Rate = 0.005,
+    epochs: Epochs = 8,
     ascent_epochs: AscentEpochs = 3,
     batch_size: BatchSize = 128,
     forget_batch_size: ForgetBatchSize = 32,

@@ -10,7 +10,7 @@ from engine.options import About, BatchSize
 @method("reference", cnn={"selection": 10}, resnet={"selection": 10.0, "dampening": 1.0})
 def ssd(
     run: Unlearning,
-    selection: Annotated[float, About("α: how many times more a weight must matter to the forget set", low=0)] = 5.0,
+    selection: Annotated[float, About("α: how many times more a weight must matter to the forget set", low=0)] = 20.0,
     dampening: Annotated[float, About("λ: lower shrinks the chosen weights more", low=0)] = 1.0,
     batch_size: BatchSize = 64,
 ) -> None:
