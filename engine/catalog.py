@@ -83,11 +83,13 @@ class TaskInfo:
     options: tuple[Option, ...] = ()
     takes_seconds: bool = False
     """Too quick to be worth a forecast."""
+    is_published: bool = False
+    """Its originals and oracles are read from files, not trained."""
 
     def model(self, name: str = "") -> ModelInfo:
         """A user's own model gets the defaults of the default one."""
         default = self.models[0] if self.models else ModelInfo("", "", ())
-        if is_source(name):
+        if is_source(name) and not self.is_published:
             return ModelInfo(name, "your own", default.kinds)
         for model in self.models:
             if _letters(model.name) == _letters(name):

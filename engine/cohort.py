@@ -88,7 +88,7 @@ class Workshop:
         self, cohort: Cohort, count: int, examples: Examples, view: str = "all", extras: Sequence[View] = ()
     ) -> Outputs:
         """For the first `count` members, or up to the first group that diverges. `view` names `examples`."""
-        scores = View(view, lambda models, _: _evaluate(models, examples, self.eval_size), 5 * len(examples))
+        scores = View(view, lambda models, _: _evaluate(models, examples, self._eval_batch), 5 * len(examples))
         made = self.collect(cohort, count, [scores, *extras])
         return Outputs(made.pop("margins"), made.pop("correct"), made.pop("passes"), made.pop("seconds"), made)
 
@@ -129,6 +129,11 @@ class Workshop:
                 *_, (_, models, _) = self._train(cohort, lost, partial(self.report, cohort.label))
                 entries |= _weights_entries(models, lost, {})
         return [_weights_of(entries[member]) for member in members]
+
+    @property
+    def _eval_batch(self) -> int:
+        """The same for a group that is not full, so that equal weights give equal margins bit for bit."""
+        return max(1, self.eval_size // self.group_size)
 
     @contextmanager
     def _hold(self, cohort: Cohort) -> Iterator[None]:
@@ -212,10 +217,10 @@ class Workshop:
 
 
 @torch.no_grad()
-def _evaluate(models: Ensemble, examples: Examples, eval_size: int) -> Entry:
+def _evaluate(models: Ensemble, examples: Examples, batch_size: int) -> Entry:
     """Each member's margin on each example, and whether it predicts the right class."""
     scores, correct = [], []
-    for batch in examples.in_order(len(models), max(1, eval_size // len(models))):
+    for batch in examples.in_order(len(models), batch_size):
         logits = models(batch.inputs)
         scores.append(margins(logits, batch.labels))
         correct.append(top_class(logits) == batch.labels)

@@ -1,50 +1,59 @@
 """The launch form. It checks what is typed as it is typed, and closes with the id of the job."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.widgets import Input, Label, Static
+from textual.suggester import SuggestFromList
+from textual.widgets import Input, Static
 
-from engine.catalog import Catalog
+from engine.catalog import Catalog, MethodInfo, TaskInfo
 from engine.errors import InputError
 from engine.forget_sets import SYNTAX
+from engine.jobs.forecast import Forecasting, is_worth_a_forecast
 from engine.jobs.queue import submit
 from engine.jobs.rerun import Draft
 from engine.options import Option
-from engine.request import CONVENTION, DRAW, MODELS, QUICK_MODELS, SEED, Request, make_request
+from engine.own.source import Source, is_source
+from engine.request import (
+    CONVENTION,
+    DATA,
+    DRAW,
+    KEEP_WEIGHTS,
+    MODEL,
+    MODELS,
+    QUICK_MODELS,
+    RECIPE,
+    SEED,
+    Request,
+    make_request,
+)
 from engine.scoring.noise import noise_warning
 from store.database import Store
 from store.errors import StoreError
 from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.picker import Choice
+from tui.forecast_text import forecast_text
+from tui.launch_fields import Field, Section, option_field
 from tui.text import plain
 from tui.widgets.selector import Selector
 
-_RUN_OPTIONS = (MODELS, SEED, DRAW, CONVENTION)
+_RUN_OPTIONS = (MODELS, SEED, DRAW, CONVENTION, KEEP_WEIGHTS)
+_PAUSE_BEFORE_FORECAST = 0.5
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
     Choice("full", "full", "unlearn every model"),
 )
 
 
-class Field(Horizontal):
-    """A label, an editor and a hint on one line."""
-
-    def __init__(self, key: str, editor: Input | Selector, hint: str = "") -> None:
-        super().__init__(Label(Content(plain(key)), classes="key"), editor, Label(Content(plain(hint)), classes="hint"))
-        self.key, self.editor, self.hint = key, editor, hint
-
-    @property
-    def value(self) -> str:
-        return self.editor.value
-
-
 class LaunchForm(Dialog[int]):
+    DEFAULT_CSS = "#forecast { height: auto; max-height: 2; padding: 0 1; display: none; }"
     AUTO_FOCUS = ""
     BINDINGS = [
         Binding("enter", "launch", priority=True),
@@ -57,52 +66,63 @@ class LaunchForm(Dialog[int]):
         self._store, self._catalog, self._draft = store, catalog, draft
         self._is_launching = False
         self._about, self._verdict = Static(id="about"), Static(id="verdict")
+        self._forecast = Static(id="forecast")
+        self._forecast_for: tuple[Request, str] | None = None
         tasks = [Choice(task.name, task.name, task.about) for task in catalog.tasks]
         self._task_field = Field("task", Selector("Task", tasks, draft.task))
+        self._variant = Section(self._variant_fields(draft.run_options))
         self._forget = Field("forget", text_input(draft.forget), "class:3, random:10%, hardest:50, a file")
         self._method = self._method_field(draft.method)
-        self._options = self._option_fields(draft.options)
-        self._option_box = Vertical(*self._options, id="options")
+        self._options = Section(self._option_fields(draft.options), id="options")
         self._mode = Field("mode", Selector("Mode", _MODES, "quick"), "quick estimates from 10 models")
         self._run_options = [
-            _field(option, draft.run_options.get(option.name, option.default)) for option in _RUN_OPTIONS
+            option_field(option, draft.run_options.get(option.name, option.default)) for option in _RUN_OPTIONS
         ]
         devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
         self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
+        self._metrics = Section(self._metric_fields(str(draft.run_options.get("metrics", "")).split(",")))
+        self._recipe = Section(self._recipe_fields(draft.run_options))
 
     def body(self) -> ComposeResult:
-        fields = self._task_field, self._forget, self._method, self._option_box, self._mode
-        yield VerticalScroll(*fields, *self._run_options, self._device, id="fields", can_focus=False)
+        what = self._task_field, self._variant, self._forget, self._method, self._options
+        how = self._mode, *self._run_options, self._metrics, self._recipe, self._device
+        yield VerticalScroll(*what, *how, id="fields", can_focus=False)
         yield self._about
+        yield self._forecast
         yield self._verdict
 
     def on_mount(self) -> None:
-        self.set_focus(self._options[0].editor if self._draft.options and self._options else self._method.editor)
+        options = self._options.fields
+        self.set_focus(options[0].editor if self._draft.options and options else self._method.editor)
         self._check()
 
     def on_descendant_focus(self) -> None:
         self._show_about()
+        if self._variant.fields:
+            self._check()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self._check()
 
     async def on_selector_changed(self, event: Selector.Changed) -> None:
-        if event.selector is self._task_field.editor:
-            task = self._catalog.task(self._task_field.value)
-            self._forget.editor.value = task.default_forget
-            names = [method.name for method in self._catalog.methods_for(task)]
-            old, self._method = (
-                self._method,
-                self._method_field(self._method.value if self._method.value in names else names[0]),
-            )
+        is_task = event.selector is self._task_field.editor
+        if is_task:
+            self._forget.editor.value = self._chosen_task.default_forget
+            self._variant.fields = self._variant_fields({})
+            names = [method.name for method in self._catalog.methods_for(self._chosen_task)]
+            keeps = self._method.value in names or is_source(self._method.value)
+            old, self._method = self._method, self._method_field(self._method.value if keeps else names[0])
+            self._options.fields, self._recipe.fields = [], []
+            await self._variant.show(self._variant.fields)
+            await self._metrics.show(self._metric_fields([]))
             await self.query_one("#fields").mount(self._method, after=old)
             await old.remove()
-        if event.selector in (self._task_field.editor, self._method.editor):
-            self._options = self._option_fields({})
-            await self._option_box.remove_children()
-            await self._option_box.mount_all(self._options)
+        if is_task or self._variant.is_for(event.selector):
+            await self._recipe.show(self._recipe_fields({}))
+        if is_task or self._variant.is_for(event.selector) or event.selector is self._method.editor:
+            await self._options.show(self._option_fields({}))
         self._show_about()
         self._check()
 
@@ -125,27 +145,78 @@ class LaunchForm(Dialog[int]):
             if self.is_active:
                 self.dismiss(job_id)
 
-    def _method_field(self, name: str) -> Field:
-        methods = self._catalog.methods_for(self._catalog.task(self._task_field.value))
-        choices = [Choice(method.name, method.name, method.about.partition("\n")[0]) for method in methods]
-        return Field(
-            "method",
-            Selector("Method", choices, self._catalog.method(self._catalog.task(self._task_field.value), name).name),
-        )
+    @property
+    def _chosen_task(self) -> TaskInfo:
+        return self._catalog.task(self._task_field.value)
 
-    def _option_fields(self, values: dict[str, object]) -> list[Field]:
-        method = self._catalog.method(self._catalog.task(self._task_field.value), self._method.value)
-        return [_field(option, values.get(option.name, option.default), indent="  ") for option in method.options]
+    def _described(self, name: str) -> MethodInfo:
+        """A user's file may be broken or gone. The verdict then says so."""
+        try:
+            return self._catalog.method(self._chosen_task, name, self._variant.values.get(MODEL.name, ""))
+        except (InputError, OSError):
+            return MethodInfo(
+                name, self._chosen_task.family, "own", "", (), (), "", False, source=name if is_source(name) else ""
+            )
+
+    def _variant_fields(self, values: Mapping[str, object]) -> list[Field]:
+        task, fields = self._chosen_task, []
+        for option in (option for option in task.options if option not in RECIPE):
+            field = option_field(option, values.get(option.name, option.default), indent="  ")
+            registered = {} if task.is_published else self._catalog.registered.get(option.name, {})
+            if option == MODEL:
+                choices = {model.name: Choice(model.name, model.name, model.about) for model in task.models}
+                chosen = field.value or task.model().name
+                for source, name in {source: name for name, source in registered.items()}.items():
+                    choices[source] = Choice(source, name, source)
+                choices.setdefault(chosen, Choice(chosen, Source.parse(chosen).name if is_source(chosen) else chosen))
+                if len(choices) == 1:
+                    continue
+                field = Field(
+                    field.key, Selector("Model", list(choices.values()), chosen), "`register model` adds your own"
+                )
+            elif option == DATA and registered and isinstance(field.editor, Input):
+                field.editor.suggester = SuggestFromList(registered)
+                field = Field(field.key, field.editor, f"a path, or {', '.join(registered)}")
+            fields.append(field)
+        return fields
+
+    def _recipe_fields(self, values: Mapping[str, object]) -> list[Field]:
+        """Left out where the built-in recipe is all that most would want."""
+        task, is_own = self._chosen_task, is_source(self._variant.values.get(MODEL.name, ""))
+        shown = [
+            each
+            for each in RECIPE
+            if each in task.options and (is_own or not task.takes_seconds or each.name in values)
+        ]
+        return [option_field(option, values.get(option.name, option.default)) for option in shown]
+
+    def _metric_fields(self, chosen: list[str]) -> list[Field]:
+        metrics = [metric for metric in self._catalog.metrics_for(self._chosen_task) if "noise" not in metric.needs]
+        return [
+            option_field(Option(each.name, "bool", False, f"extra metric: {each.about}"), each.name in chosen)
+            for each in metrics
+        ]
+
+    def _method_field(self, name: str) -> Field:
+        methods = self._catalog.methods_for(self._chosen_task)
+        choices = {each.name: Choice(each.name, each.name, each.about.partition("\n")[0]) for each in methods}
+        method = self._described(name)
+        value = method.name if method.name in choices else name
+        choices.setdefault(value, Choice(value, method.name, name))
+        return Field("method", Selector("Method", list(choices.values()), value))
+
+    def _option_fields(self, values: Mapping[str, object]) -> list[Field]:
+        options = self._described(self._method.value).options
+        return [option_field(option, values.get(option.name, option.default), indent="  ") for option in options]
 
     def _show_about(self) -> None:
-        task = self._catalog.task(self._task_field.value)
-        method = self._catalog.method(task, self._method.value)
+        task, method = self._chosen_task, self._described(self._method.value)
         about = f"[{method.fidelity}] {' '.join(method.about.split())}"
         if self._task_field.editor.has_focus:
             about = task.about
         elif self._forget.editor.has_focus:
             about = f"What to forget: {SYNTAX}."
-        elif any(field.editor.has_focus for field in self._options):
+        elif self._options.is_for(self.focused):
             about = "Several values, such as 0.01,0.1,0.3, make a sweep. " + about
         self._about.update(Content(plain(f"{self._draft.note} {about}".strip())))
 
@@ -154,7 +225,9 @@ class LaunchForm(Dialog[int]):
             request = self._request()
         except (InputError, OSError) as problem:
             self._verdict.update(Content.styled(f"! {plain(problem)}", "$error"))
+            self._plan_forecast(None)
             return None
+        self._plan_forecast(request)
         count = len(request.settings)
         plan = "a quick estimate" if request.quick and request.models > QUICK_MODELS else "a full run"
         if request.is_sweep:
@@ -167,6 +240,31 @@ class LaunchForm(Dialog[int]):
         )
         return request
 
+    def _plan_forecast(self, request: Request | None) -> None:
+        """Not while a path is being typed, since every folder on the way would be read."""
+        is_typing_path = any(
+            field.key.strip() == DATA.name and field.editor is self.focused for field in self._variant.fields
+        )
+        is_wanted = request and not is_typing_path and is_worth_a_forecast(self._catalog, request)
+        wanted = (request, self._device.value) if request and is_wanted else None
+        if wanted != self._forecast_for:
+            self._forecast_for, self._forecast.display = wanted, bool(wanted)
+            self.workers.cancel_group(self, "forecast")
+            if wanted:
+                self._forecast.update(Content.styled("Timing a few steps on this machine…", "$muted"))
+                self.run_worker(partial(self._show_forecast, *wanted), group="forecast")
+
+    async def _show_forecast(self, request: Request, device: str) -> None:
+        await asyncio.sleep(_PAUSE_BEFORE_FORECAST)
+        try:
+            forecasting = Forecasting(self._store, self._catalog, request, device)
+            try:
+                self._forecast.update(Content(plain(forecast_text(await asyncio.to_thread(forecasting.result)))))
+            finally:
+                forecasting.stop()
+        except (InputError, StoreError, OSError) as problem:
+            self._forecast.update(Content.styled(f"! {plain(problem)}", "$error"))
+
     def _request(self) -> Request:
         is_quick = self._mode.value == "quick"
         request = make_request(
@@ -174,18 +272,10 @@ class LaunchForm(Dialog[int]):
             self._task_field.value,
             self._method.value,
             self._forget.value,
-            {field.key.strip(): field.value for field in self._options},
+            self._options.values,
             quick=is_quick,
             again=False,
-            **{field.key: field.value for field in self._run_options},
+            metrics=",".join(name for name, value in self._metrics.values.items() if value == "true"),
+            **{field.key: field.value for field in self._run_options} | self._variant.values | self._recipe.values,
         )
         return request if is_quick else replace(request, promote=len(request.settings))
-
-
-def _field(option: Option, value: object, indent: str = "") -> Field:
-    choices = option.choices or (("true", "false") if option.kind == "bool" else ())
-    text = str(value).lower() if option.kind == "bool" else str(value)
-    editor = (
-        Selector(option.name, [Choice(each, each) for each in choices], text) if text in choices else text_input(text)
-    )
-    return Field(indent + option.name, editor, option.help)

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from engine.digest import digest
+from engine.errors import InputError
 
 Files = dict[PurePosixPath, Callable[[], bytes]]
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+_MOST_FILES = 2_000_000
 
 
 @contextmanager
@@ -43,11 +45,13 @@ def stamp(path: Path) -> str:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    seen = set()
+    seen, count = set(), 0
     for parent, folders, files in os.walk(folder, followlinks=True):
         is_new = (real := os.path.realpath(parent)) not in seen
         seen.add(real)
         folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        if (count := count + len(files) + 1) > _MOST_FILES:
+            raise InputError(f"{folder} holds over {_MOST_FILES:,} files, which is the limit for a folder of data.")
         yield from (Path(parent, name) for name in sorted(files) if is_new and not name.startswith("."))
 
 

@@ -27,23 +27,32 @@ def is_worth_a_forecast(catalog: Catalog, request: Request) -> bool:
     return not catalog.task(request.task).takes_seconds or "model" in request.task_options
 
 
-def forecast(store: Store, catalog: Catalog, request: Request, device: str = "auto") -> Forecast:
+class Forecasting:
     """Takes a few seconds. It reads local data, and raises what the job would raise before it trains."""
-    launch = Launch.here(store, catalog, device)
-    slot = best_slot(store, launch.devices)
-    done = subprocess.run(
-        [launch.python, "-P", "-m", "engine.jobs.forecaster", str(store.home), launch.cache, slot],
-        input=json.dumps(asdict(request)),
-        env=launch.environment(slot),
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
-        raise InputError(f"The job cannot start: {cause}")
-    answer = json.loads(done.stdout)
-    if "error" in answer:
-        raise InputError(answer["error"])
-    return Forecast(**answer)
+
+    def __init__(self, store: Store, catalog: Catalog, request: Request, device: str = "auto") -> None:
+        launch = Launch.here(store, catalog, device)
+        slot = best_slot(store, launch.devices)
+        self._request = json.dumps(asdict(request))
+        self._process = subprocess.Popen(
+            [launch.python, "-P", "-m", "engine.jobs.forecaster", str(store.home), launch.cache, slot],
+            env=launch.environment(slot),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        )
+
+    def result(self) -> Forecast:
+        output, errors = self._process.communicate(self._request)
+        if self._process.returncode:
+            cause = errors.strip().rpartition("\n")[2] or f"status {self._process.returncode}"
+            raise InputError(f"The job cannot start: {cause}")
+        answer = json.loads(output)
+        if "error" in answer:
+            raise InputError(answer["error"])
+        return Forecast(**answer)
+
+    def stop(self) -> None:
+        self._process.terminate()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from engine.cohort import Report
-from engine.scoring.klom import CLIP
+from engine.scoring import CLIP
 
 _FEWEST_MODELS = 3
 _LEAST_VARIANCE = 1e-8

@@ -97,7 +97,6 @@ class Task:
     images: Images | None = None
     takes_seconds: bool = False
     is_published: bool = False
-    """Its originals and oracles are read from files, not trained."""
     variant: tuple[str, ...] = field(default=(), compare=False)
     """Words for the options that were applied."""
     code_version: str = ""

@@ -202,7 +202,7 @@ def _request(
 
 def _launch(request: "Request", device: str, dry_run: bool, detach: bool, output: Format, one_row: bool) -> None:
     from engine.jobs.catalog import load_catalog
-    from engine.jobs.forecast import forecast, is_worth_a_forecast
+    from engine.jobs.forecast import Forecasting, is_worth_a_forecast
     from engine.jobs.queue import submit
     from store.database import Store
     from tui.forecast_text import forecast_text
@@ -211,7 +211,7 @@ def _launch(request: "Request", device: str, dry_run: bool, detach: bool, output
     catalog = load_catalog(store)
     told: list[str] = []
     if dry_run or is_worth_a_forecast(catalog, request):
-        expected = forecast(store, catalog, request, device)
+        expected = Forecasting(store, catalog, request, device).result()
         if dry_run:
             print_json(asdict(expected)) if output is Format.JSON else print(forecast_text(expected))
             return
