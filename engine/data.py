@@ -4,6 +4,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -42,12 +43,13 @@ class Data(ABC):
     def batch(self, positions: Tensor, moves: Tensor | None = None) -> Batch:
         """`positions` are members × examples, and `moves` augment them."""
 
-    def batches(self, rngs: Rngs, size: int, augment: bool = False) -> Iterator[Batch]:
-        """One epoch, in each member's own order."""
+    def batches(self, rngs: Rngs, size: int, augment: bool = False, even: bool = False) -> Iterator[Batch]:
+        """One epoch, in each member's own order. `even` shares the examples out, so that no batch is a small rest."""
         order = torch.from_numpy(np.stack([rng.permutation(len(self)) for rng in rngs])).to(self.device)
         moves = draw_moves(rngs, len(self)).to(self.device) if augment else None
-        for start in range(0, len(self), size):
-            part = slice(start, start + size)
+        count = -(-len(self) // size)
+        for start, end in pairwise(at * len(self) // count if even else at * size for at in range(count + 1)):
+            part = slice(start, end)
             yield self.batch(order[:, part], None if moves is None else moves[:, part])
 
     def in_order(self, members: int, size: int) -> Iterator[Batch]:

@@ -139,6 +139,7 @@ class Pass:
     first_epochs: float = inf
     """It is left out of later ones."""
     augment: bool = False
+    even: bool = False
 
 
 def alternate(
@@ -148,7 +149,7 @@ def alternate(
     steps, step = sum(min(epochs, each.first_epochs) * -(-len(each.data) // each.batch_size) for each in passes), 0
     for epoch in range(epochs):
         for each in (each for each in passes if epoch < each.first_epochs):
-            for batch in each.data.batches(models.rngs, each.batch_size, each.augment):
+            for batch in each.data.batches(models.rngs, each.batch_size, each.augment, each.even):
                 optimiser.step(each.loss(models, batch), schedule(step / steps))
                 step += 1
                 models.meter.report(step / steps)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
@@ -252,7 +251,7 @@ class LaunchForm(Dialog[int]):
             self.workers.cancel_group(self, "forecast")
             if wanted:
                 self._forecast.update(Content.styled("Timing a few steps on this machine…", "$muted"))
-                self.run_worker(partial(self._show_forecast, *wanted), group="forecast")
+                self.run_worker(self._show_forecast(*wanted), group="forecast")
 
     async def _show_forecast(self, request: Request, device: str) -> None:
         await asyncio.sleep(_PAUSE_BEFORE_FORECAST)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -84,10 +85,12 @@ def resnet18(classes: int, channels: int = 3) -> nn.Module:
     return nn.Sequential(OrderedDict(stem | stages | end))
 
 
+_recipe = partial(Recipe, momentum=0.9, weight_decay=5e-4, even_batches=True)
+
 CNN = Model(
     ModelInfo("cnn", "three small convolutions, for a CPU", ("cnn",)),
     small_cnn,
-    Recipe(epochs=12, batch_size=64, lr=0.1, momentum=0.9, weight_decay=5e-4, warm_up=2),
+    _recipe(epochs=12, batch_size=64, lr=0.1, warm_up=2),
     group_size=1,
     gpu_group_size=20,
     eval_size=500,
@@ -95,14 +98,14 @@ CNN = Model(
 RESNET9 = Model(
     ModelInfo("resnet9", "EasyDUB's network and recipe", ("resnet",)),
     resnet9,
-    Recipe(epochs=24, batch_size=256, lr=0.4, momentum=0.9, weight_decay=5e-4, warm_up=5),
+    _recipe(epochs=24, batch_size=256, lr=0.4, warm_up=5),
     group_size=1,
     eval_size=500,
 )
 RESNET18 = Model(
     ModelInfo("resnet18", "with random crops and flips", ("resnet",)),
     resnet18,
-    Recipe(epochs=50, batch_size=128, lr=0.1, momentum=0.9, weight_decay=5e-4, warm_up=5, augment=True),
+    _recipe(epochs=50, batch_size=128, lr=0.1, warm_up=5, augment=True),
     group_size=1,
     eval_size=250,
 )

@@ -30,10 +30,12 @@ class Recipe:
     warm_up: float = 0
     augment: bool = False
     """Random crops and flips, for uint8 images."""
+    even_batches: bool = False
+    """A last batch of a few examples unsettles batch norm, and would set oracles apart from originals by chance."""
 
     def train(self, models: Ensemble, examples: Data) -> None:
         optimiser = Sgd(models.parameters, self.lr, self.momentum, self.weight_decay)
-        epoch = Pass(examples, fit_labels, self.batch_size, augment=self.augment)
+        epoch = Pass(examples, fit_labels, self.batch_size, augment=self.augment, even=self.even_batches)
         finish(alternate(models, [epoch], optimiser, self.epochs, self._schedule))
 
     def passes(self, examples: int) -> int:
