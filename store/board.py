@@ -1,7 +1,8 @@
 """One benchmark's results in memory, with the columns that filters and rankings need, each made once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -9,6 +10,8 @@ from store.database import Connection, Store
 from store.errors import not_found
 from store.metrics import Kind, Metric
 from store.results import UNRANKABLE_FLAGS, Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+
+Made = TypeVar("Made")
 
 FIELDS = ("method", "role", "source", "group", "flag", "paper", "fidelity")
 """Text columns that every result has, besides its config."""
@@ -20,8 +23,7 @@ class Board:
         self.frame = frame
         self.metrics = {metric.key: metric for metric in metrics if metric.only_group is None}
         self.group_metrics = {(metric.only_group, metric.key): metric for metric in metrics if metric.only_group}
-        self._columns: dict[tuple[str, str], pl.Series] = {}
-        self._metrics_of_group: dict[int, list[Metric]] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -38,13 +40,22 @@ class Board:
     def metric_in(self, group: str, key: str) -> Metric:
         return self.group_metrics.get((group, key), self.metrics[key])
 
+    def remembered(self, name: Hashable, make: Callable[[], Made]) -> Made:
+        if name not in self._remembered:
+            self._remembered[name] = make()
+        return self._remembered[name]
+
     def metrics_of_group(self, group: int) -> list[Metric]:
         """The metrics that any of a group's results has. `group` is its number in `keys`."""
-        if group not in self._metrics_of_group:
-            maps = self.frame["metrics"].filter(self.keys["group"] == group)
-            present, name = set(maps.map.keys().explode().unique()), self.frame["group"][group]
-            self._metrics_of_group[group] = [self.metric_in(name, key) for key in self.metrics if key in present]
-        return self._metrics_of_group[group]
+
+        def find() -> list[Metric]:
+            present: Collection[str] = self.frame["metrics"][group].keys()
+            if len(present) < len(self.metrics):
+                present = set(self.frame["metrics"].filter(self.keys["group"] == group).map.keys().explode().unique())
+            name = self.frame["group"][group]
+            return [self.metric_in(name, key) for key in self.metrics if key in present]
+
+        return self.remembered(("metrics of", group), find)
 
     def result(self, position: int) -> Result:
         return Result.from_record(self.frame.row(position, named=True))
@@ -54,30 +65,21 @@ class Board:
 
     def values(self, key: str) -> pl.Series:
         """A metric for every result; null where it is missing."""
-        return self._entry("metrics", key)
+        return self.remembered(("values", key), lambda: self.frame["metrics"].map.get(key))
 
     def settings(self, key: str) -> pl.Series:
         """A config key's text for every result; null where it is missing."""
-        return self._entry("config", key)
+        return self.remembered(("settings", key), lambda: self.frame["config"].map.get(key))
 
     def setting_codes(self, key: str) -> pl.Series:
-        if ("codes", key) not in self._columns:
-            self._columns["codes", key] = self.settings(key).cast(pl.Categorical).to_physical()
-        return self._columns["codes", key]
+        return self.remembered(("codes", key), lambda: self.settings(key).cast(pl.Categorical).to_physical())
 
     def field(self, name: str) -> pl.Series:
         if name == "flag":
             return self.frame["flags"] + self.collapsed.replace_strict({True: " collapsed", False: ""})
         if name in self.frame.columns:
             return self.frame[name]
-        if ("details", name) not in self._columns:
-            self._columns["details", name] = self.frame["details"].str.json_path_match(f"$.{name}")
-        return self._columns["details", name]
-
-    def _entry(self, column: str, key: str) -> pl.Series:
-        if (column, key) not in self._columns:
-            self._columns[column, key] = self.frame[column].map.get(key)
-        return self._columns[column, key]
+        return self.remembered(("details", name), lambda: self.frame["details"].str.json_path_match(f"$.{name}"))
 
     @cached_property
     def config_keys(self) -> list[str]:

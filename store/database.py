@@ -3,8 +3,10 @@
 import socket
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +21,7 @@ Topic = Literal["results", "jobs"]
 
 MIGRATIONS = (Path(__file__).with_name("schema.sql"),)
 """Script n takes a store from version n to n + 1."""
+PUBLISHED = Path(__file__).with_name("published.json")
 
 HOST_LEASE_SECONDS = 120
 _LOCK_WAIT_SECONDS = 300
@@ -36,11 +39,10 @@ class Store:
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or default_home()
         self.path = self.home / "store.duckdb"
-        self._is_current = False
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._locked(), duckdb.connect(self.path, read_only=True, config=_SETTINGS) as connection:
+        with self._locked(), self._connect(read_only=True) as connection:
             yield connection
 
     @contextmanager
@@ -48,11 +50,13 @@ class Store:
         """One transaction. `topics` says which watchers should look again."""
         with self._locked():
             self.claim_host()
-            with _transaction(self.path) as connection:
+            with self._connect(read_only=False) as connection:
+                connection.begin()
                 yield connection
                 # Before the commit, so that no crash hides a change. Watchers wait for the lock.
                 for topic in topics:
                     write_whole(self.home / f"{topic}.revision", uuid.uuid4().hex.encode())
+                connection.commit()
 
     def revision(self, topic: Topic) -> str:
         """Differs after every write on the topic, and is cheap enough to poll."""
@@ -82,8 +86,6 @@ class Store:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             with FileLock(self.home / "store.lock", timeout=_LOCK_WAIT_SECONDS, poll_interval=0.004):
-                if not self._is_current:
-                    self._upgrade()
                 yield
         except Timeout:
             raise StoreError(
@@ -95,42 +97,45 @@ class Store:
             remedy = " Close the program that has it open." if "lock" in cause.split() else ""
             raise StoreError(f"Cannot use the store in {self.home}: {cause}{remedy}") from error
 
-    def _upgrade(self) -> None:
-        """Creates the store or brings it up to date. A store from a later release is left untouched."""
-        # Imported here because it writes through the modules that import this one.
-        from store.published import install_published, published_fingerprint
-
-        version, published = self._versions()
+    def _connect(self, read_only: bool) -> Connection:
+        """Creates the store or brings it up to date first. One from a later release is left untouched."""
+        version = 0
+        if self.path.exists():
+            connection = duckdb.connect(self.path, read_only=read_only, config=_SETTINGS)
+            [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
+            if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
+                return connection
+            connection.close()
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"The store in {self.home} has format {version}, and this unlearn-tui reads up to "
                 f"{len(MIGRATIONS)}. Upgrade unlearn-tui."
             )
-        if (version, published) != (len(MIGRATIONS), published_fingerprint()):
-            # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
-            path = self.path if self.path.exists() else self.home / f"new-{uuid.uuid4().hex}.duckdb"
-            with _transaction(path) as connection:
-                for script in MIGRATIONS[version:]:
-                    connection.execute(script.read_text("utf-8"))
-                install_published(connection)
-                connection.execute("DELETE FROM meta")
-                connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), published_fingerprint()])
-            path.replace(self.path)
-        self._is_current = True
+        self._upgrade(version)
+        return duckdb.connect(self.path, read_only=read_only, config=_SETTINGS)
 
-    def _versions(self) -> tuple[int, str]:
-        if not self.path.exists():
-            return 0, ""
-        with duckdb.connect(self.path, read_only=True, config=_SETTINGS) as connection:
-            return connection.execute("SELECT version, published FROM meta").fetchall()[0]
+    def _upgrade(self, version: int) -> None:
+        # Imported here because it writes through the modules that import this one.
+        from store.published import install_published
+
+        self.claim_host()
+        # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
+        path = self.path if version else self.home / f"new-{uuid.uuid4().hex}.duckdb"
+        with duckdb.connect(path, config=_SETTINGS) as connection:
+            connection.begin()
+            for script in MIGRATIONS[version:]:
+                connection.execute(script.read_text("utf-8"))
+            install_published(connection)
+            connection.execute("DELETE FROM meta")
+            connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), _published_fingerprint()])
+            connection.commit()
+            connection.execute("CHECKPOINT")
+        path.replace(self.path)
 
 
-@contextmanager
-def _transaction(path: Path) -> Iterator[Connection]:
-    with duckdb.connect(path, config=_SETTINGS) as connection:
-        connection.begin()
-        yield connection
-        connection.commit()
+@cache
+def _published_fingerprint() -> str:
+    return f"{zlib.crc32(PUBLISHED.read_bytes()):08x}"
 
 
 def records(connection: Connection, query: str, parameters: list[Any] | None = None) -> list[dict[str, Any]]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from store.database import Store
 from store.errors import StoreError
-from store.margins import remove_unnamed_margins
 
 _KEPT_SECONDS = 24 * 3600
 
@@ -34,4 +33,3 @@ def undo(store: Store, token: float) -> int:
 def empty_trash(store: Store) -> None:
     with store.write() as connection:
         connection.execute("DELETE FROM results WHERE deleted < ?", [time.time() - _KEPT_SECONDS])
-    remove_unnamed_margins(store)

@@ -1,25 +1,17 @@
 """The published leaderboards, which ship in published.json and are copied into every store."""
 
 import json
-import zlib
 from dataclasses import replace
-from pathlib import Path
 
-from store.database import Connection
+from store.database import PUBLISHED, Connection
 from store.metrics import KNOWN
 from store.results import Benchmark, Result, save_benchmark, save_results
-
-_FILE = Path(__file__).with_name("published.json")
-
-
-def published_fingerprint() -> str:
-    return f"{zlib.crc32(_FILE.read_bytes()):08x}"
 
 
 def install_published(connection: Connection) -> None:
     """Replaces the reported results. Results that the user added to these benchmarks stay."""
     connection.execute("DELETE FROM results WHERE source = 'reported'")
-    for board in json.loads(_FILE.read_bytes()):
+    for board in json.loads(PUBLISHED.read_bytes()):
         metrics = [replace(KNOWN[metric["key"]], **metric) for metric in board["metrics"]]
         save_benchmark(connection, Benchmark(board["id"], board["title"], "reported", board["about"]), metrics)
         results = [

@@ -55,16 +55,8 @@ class Ranking:
     def __init__(self, board: Board, view: View) -> None:
         self.board, self.view = board, view
         self.metric = self.directed(board.metric(view.metric))
-        frame = board.keys.with_columns(order=self._sort_column())
-        if view.fold_seeds:
-            frame = frame.with_columns(fold=board.apart_from_seed)
-        if view.filter.strip():
-            frame = frame.filter(matches(board, view.filter))
-        if view.fold_seeds:
-            frame = frame.group_by("fold", maintain_order=True).agg(
-                pl.exclude("order").first(), pl.col("order").mean(), seeds="position"
-            )
-        self.frame = self._ranked(frame.hstack(self._scores(frame, self.metric)))
+        frame = self._folded() if view.fold_seeds else self._unfolded()
+        self.frame = self._ranked(frame)
         self._rows: dict[int, Row] = {}
 
     def __len__(self) -> int:
@@ -157,12 +149,7 @@ class Ranking:
 
     def _scores(self, frame: pl.DataFrame, metric: Metric) -> pl.DataFrame:
         """`badness` is the metric turned so that lower is better; it is null where that is not known."""
-        whole, positions = self.board.values(metric.key), frame["position"]
-        values = whole.gather(positions)
-        if self.view.fold_seeds:
-            seeds = frame.select("seeds").with_row_index().explode("seeds")
-            seeds = seeds.with_columns(value=whole.gather(seeds["seeds"]))
-            values = seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"].head(len(frame))
+        values, positions = self._for_rows(frame, self.board.values(metric.key)), frame["position"]
         return pl.DataFrame(
             {
                 "value": values,
@@ -171,26 +158,52 @@ class Ranking:
             }
         )
 
-    def _ranked(self, frame: pl.DataFrame) -> pl.DataFrame:
-        is_method, score = pl.col("is_method"), pl.col("badness")
-        frame = frame.with_columns(is_ranked=is_method & pl.col("is_sound") & score.is_not_null())
-        # References stand among the ranked rows by their score, and unranked methods below them all.
-        order = [pl.col("value").is_null().all().over("group"), pl.col("group")]
-        frame = frame.sort(
-            *order,
-            is_method & ~pl.col("is_ranked") | score.is_null(),
-            score,
-            is_method,
-            "position",
-            nulls_last=True,
+    def _unfolded(self) -> pl.DataFrame:
+        """The board is sorted once for each metric, so that a filter only has to pick rows out."""
+        board, query = self.board, self.view.filter
+        frame = board.remembered(("ordered", self.metric), lambda: self._ordered(board.keys))
+        return frame.filter(matches(board, query).gather(frame["position"])) if query.strip() else frame
+
+    def _folded(self) -> pl.DataFrame:
+        frame = self.board.keys.with_columns(fold=self.board.apart_from_seed).filter(
+            matches(self.board, self.view.filter)
         )
+        return self._ordered(frame.group_by("fold", maintain_order=True).agg(pl.all().first(), seeds="position"))
+
+    def _ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """References stand among the ranked rows by their score, and unranked methods below them all."""
+        frame = frame.hstack(self._scores(frame, self.metric))
+        is_method, score, group = pl.col("is_method"), pl.col("badness"), pl.col("group").cast(pl.Int64)
+        is_ranked = is_method & pl.col("is_sound") & score.is_not_null()
+        has_metric = frame.filter(pl.col("value").is_not_null())["group"].unique()
+        place = group + len(self.board) * ~pl.col("group").is_in(has_metric.implode())
+        frame = frame.with_columns(is_ranked=is_ranked, place=place)
+        tier = 2 * pl.col("place") + (is_method & ~pl.col("is_ranked") | score.is_null())
+        return frame.sort(tier, score, is_method, nulls_last=True, maintain_order=True)
+
+    def _ranked(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.view.best_only:
-            frame = frame.filter(~is_method | pl.col("method").is_first_distinct())
-        frame = frame.with_columns(rank=pl.when("is_ranked").then(score).rank("min").over("group"))
-        if self.view.sort is None:
+            frame = frame.filter(~pl.col("is_method") | pl.col("method").is_first_distinct())
+        # The rows are in order, so a rank is one more than the ranked rows between the group's start and the tie's.
+        before = pl.col("is_ranked").cum_sum() - pl.col("is_ranked")
+        new_group = pl.col("group").ne_missing(pl.col("group").shift())
+        new_score = new_group | pl.col("badness").ne_missing(pl.col("badness").shift())
+        rank = (before * new_score).cum_max() - (before * new_group).cum_max() + 1
+        frame = frame.with_columns(rank=pl.when("is_ranked").then(rank))
+        if (order := self._sort_column()) is None:
             return frame
-        descending = [False, False, self.view.descending]
-        return frame.sort(*order, "order", descending=descending, nulls_last=True, maintain_order=True)
+        frame = frame.with_columns(order=self._for_rows(frame, order))
+        return frame.sort(
+            "place", "order", descending=[False, self.view.descending], nulls_last=True, maintain_order=True
+        )
+
+    def _for_rows(self, frame: pl.DataFrame, whole: pl.Series) -> pl.Series:
+        """A numeric column of the board for these rows; where seeds are folded, its means."""
+        if not self.view.fold_seeds:
+            return whole.gather(frame["position"])
+        seeds = frame.select("seeds").with_row_index().explode("seeds")
+        seeds = seeds.with_columns(value=whole.gather(seeds["seeds"]))
+        return seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"].head(len(frame))
 
     def _row(self, line: dict[str, Any]) -> Row:
         seeds = [self.board.result(position) for position in line.get("seeds", [line["position"]])]
@@ -226,6 +239,8 @@ def _distance(values: pl.Series, target: pl.Series, metric: Metric) -> pl.Series
         return values.clear(len(values))
     if metric.direction is Direction.HIGHER:
         return -values
+    if metric.direction is Direction.LOWER:
+        return values
     # Rounded, so that values equally far on either side of the target tie.
     return (values - target).abs().round_sig_figs(10).fill_null(values)
 

@@ -66,7 +66,10 @@ class Session:
             revision, benchmarks = self.store.revision("results"), read_benchmarks(connection)
             benchmark = next((each for each in benchmarks if each.id == benchmark_id), benchmarks[0])
             board = read_board(connection, benchmark)
-        return Snapshot(revision, benchmarks, self.rank(board))
+        ranking = self.rank(board)
+        # Worked out here, so that painting does not wait for them.
+        _ = ranking.differing_keys, board.has_margins, ranking and board.metrics_of_group(ranking.frame["group"][0])
+        return Snapshot(revision, benchmarks, ranking)
 
     def rank(self, board: Board) -> Ranking:
         """In the remembered view, less what no longer applies."""

@@ -1,34 +1,38 @@
 """Opens the dashboard. The store is read while Textual is being imported."""
 
+import gc
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
 
 from store.errors import StoreError
-
-if TYPE_CHECKING:
-    from tui.session import Session
 
 
 def open_dashboard(ascii_only: bool = False) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         sys.exit("error: The dashboard needs a terminal; over SSH, use ssh -t. `unlearn-tui --help` lists commands.")
-    with ThreadPoolExecutor(1) as pool:
-        opening = pool.submit(_open_session)
-        import textual.app  # noqa: F401
+    # The store's threads hand the interpreter back at every call, and would wait 5 ms each time to regain it.
+    sys.setswitchinterval(0.0002)
+    with _no_collections(), ThreadPoolExecutor(1) as pool:
+        from store.database import Store
+        from tui.session import Session
 
+        opening = pool.submit(Session, Store())
         from tui.app import Dashboard
-    try:
-        session = opening.result()
-    except StoreError as problem:
-        sys.exit(f"error: {problem}")
-    dashboard = Dashboard(session, ascii_only or "utf" not in sys.stdout.encoding.lower())
+
+        try:
+            dashboard = Dashboard(opening.result(), ascii_only or "utf" not in sys.stdout.encoding.lower())
+        except StoreError as problem:
+            sys.exit(f"error: {problem}")
     dashboard.run()
     sys.exit(dashboard.return_code)
 
 
-def _open_session() -> "Session":
-    from store.database import Store
-    from tui.session import Session
-
-    return Session(Store())
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Imports make many objects and no garbage, so looking for some only costs time, now and later."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()

@@ -19,7 +19,7 @@ from store.database import Store
 from store.metrics import Direction, Metric, known_metrics
 from store.results import Benchmark, save_benchmark
 from tests.helpers import cli_command
-from tests.perf.timing import faster, heading, within
+from tests.perf.timing import compile_as_installed, faster, heading, within
 
 KEYS = ["klom", "acc_forget", "acc_retain", "acc_val", "cost"]
 EMPTY_APP = """
@@ -145,6 +145,7 @@ def key_presses(command):
 
 def main():
     heading("Dashboard")
+    compile_as_installed()
     stores = {
         "1,000 results": (1, 1000),
         "100,000 results": (1, 100_000),

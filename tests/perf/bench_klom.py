@@ -11,12 +11,13 @@ from tests.perf.baselines import klom_by_example
 from tests.perf.timing import faster, heading, once, seconds
 
 MEMORY = """
-import resource, sys, torch
+import re, sys, torch
 from engine.scoring.klom import klom
+peak = lambda: int(re.search(r'VmHWM:\\s+(\\d+)', open('/proc/self/status').read())[1]) / 1024
 sides = torch.empty(2, 100, int(sys.argv[1])).normal_()
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 scores = klom(*sides)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024 - scores.nbytes / 2**20)
+print(peak() - before - scores.nbytes / 2**20)
 """
 
 

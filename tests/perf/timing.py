@@ -1,8 +1,10 @@
 """Shared by the benchmarks, which print a ratio to a baseline timed in the same run."""
 
+import compileall
 import os
 import platform
 import time
+from pathlib import Path
 from statistics import median
 
 
@@ -28,6 +30,12 @@ def within(name, ours, baseline, target):
     ratio = ours / baseline
     verdict = "met" if ratio <= target else "MISSED"
     print(f"{name}: {ours:.3f} s against {baseline:.3f} s, {ratio:.2f} times as long (limit {target}: {verdict})")
+
+
+def compile_as_installed():
+    """pip compiles what it installs, the baselines' libraries included; a checkout may not have been."""
+    for package in ("tui", "engine", "store"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
 
 
 def heading(title):

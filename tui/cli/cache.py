@@ -38,6 +38,7 @@ def prune(
     from store.database import Store
     from store.deletion import empty_trash
     from store.files import cache_folder
+    from store.margins import remove_unnamed_margins
 
     store = Store()
     folder = CacheFolder(cache_folder(store.home))
@@ -45,6 +46,7 @@ def prune(
         raise unknown("cached task", task, tasks)
     tell(f"Freed {_print_entries(folder.prune(unused_days, task), output)}.")
     empty_trash(store)
+    remove_unnamed_margins(store)
 
 
 def _print_entries(entries: "list[CacheEntry]", output: Format) -> str:
