@@ -91,7 +91,9 @@ class Dashboard(App[None], inherit_bindings=False):
         self._changing = asyncio.Lock()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
-        self.theme = (DARK if session.preferences.dark else LIGHT).name
+        # Assigning the theme would parse every style sheet twice more before the first paint.
+        self.set_reactive(App.theme, (DARK if session.preferences.dark else LIGHT).name)
+        self.stylesheet.set_variables(self.get_css_variables())
         self.add_mode("results", partial(ResultsPage, session))
 
     @property

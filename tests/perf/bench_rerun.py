@@ -1,0 +1,55 @@
+"""With a warm runner: from the key that launches a quick finetune to its ranked row, in a real terminal."""
+
+import os
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from engine.bench import Bench
+from engine.cache import Cache
+from engine.forget_sets import parse_forget_set
+from engine.measurement import Scorer
+from engine.methods import methods
+from engine.tasks import tasks
+from tests.helpers import cli_command, run_cli, stop_runners
+from tests.perf.bench_dashboard import terminal
+from tests.perf.timing import compile_as_installed, heading, once, seconds, within
+
+
+def bare_computation():
+    """Unlearning 10 models and estimating the score, with everything in memory."""
+    task, method, seeds = tasks()["digits"], methods()["classifier", "finetune"], count()
+    bench = Bench(task, parse_forget_set("class:3", task.classes, task.train_size), Cache(), torch.device("cpu"))
+    setting = {option.name: option.default for option in method.info.options}
+    return seconds(lambda: Scorer(bench).method(method, setting, next(seeds), quick=True))
+
+
+def main():
+    heading("Re-evaluation")
+    compile_as_installed()
+    bare, times = bare_computation(), []
+    with tempfile.TemporaryDirectory() as folder:
+        home = {"UNLEARN_TUI_HOME": folder}
+        try:
+            first = once(lambda: run_cli("run digits --method finetune", home))
+            with terminal(**cli_command([], home)) as screen:
+                screen.wait_for("finetune")
+                for rate in ("0.11", "0.12", "0.13", "0.14", "0.15", "0.16", "0.17"):
+                    screen.time("r", "New evaluation")
+                    os.write(screen.descriptor, rate.encode())
+                    time.sleep(1)
+                    times.append(screen.time("\r", f"{len(times) + 4} results"))
+            warm = once(lambda: run_cli("run digits --method finetune --quick --seed 1", home))
+        finally:
+            stop_runners(Path(folder))
+    print(f"bare computation: {bare:.3f} s")
+    within("key press to ranked row, against 1.25 × bare + 0.5 s", median(times), 1.25 * bare + 0.5, target=1)
+    print(f"`run`, first ever (300 models trained or tuned): {first:.1f} s; `run --quick`, warm runner: {warm:.2f} s")
+
+
+if __name__ == "__main__":
+    main()
