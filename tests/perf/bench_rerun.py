@@ -7,24 +7,16 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-import torch
-
-from engine.bench import Bench
-from engine.cache import Cache
-from engine.forget_sets import parse_forget_set
 from engine.measurement import Scorer
-from engine.methods import methods
-from engine.tasks import tasks
 from tests.helpers import cli_command, run_cli, stop_runners
 from tests.perf.bench_dashboard import terminal
+from tests.perf.digits import digits_bench, method_and_setting
 from tests.perf.timing import compile_as_installed, heading, once, seconds, within
 
 
 def bare_computation():
     """Unlearning 10 models and estimating the score, with everything in memory."""
-    task, method, seeds = tasks()["digits"], methods()["classifier", "finetune"], count()
-    bench = Bench(task, parse_forget_set("class:3", task.classes, task.train_size), Cache(), torch.device("cpu"))
-    setting = {option.name: option.default for option in method.info.options}
+    bench, (method, setting), seeds = digits_bench("class:3"), method_and_setting("finetune"), count()
     return seconds(lambda: Scorer(bench).method(method, setting, next(seeds), quick=True))
 
 

@@ -1,0 +1,20 @@
+"""Evaluations on digits within this process."""
+
+import torch
+
+from engine.bench import Bench
+from engine.cache import Cache
+from engine.forget_sets import parse_forget_set
+from engine.methods import methods
+from engine.tasks import tasks
+
+
+def digits_bench(forget, cache=None, draw=1):
+    task = tasks()["digits"]
+    forget_set = parse_forget_set(forget, task.classes, task.train_size)
+    return Bench(task, forget_set, cache or Cache(), torch.device("cpu"), draw)
+
+
+def method_and_setting(name, **changes):
+    method = methods()["classifier", name]
+    return method, {option.name: option.default for option in method.info.options} | changes
