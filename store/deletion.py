@@ -1,4 +1,4 @@
-"""Deleting results, with undo: they are hidden at once and removed for good a day later."""
+"""Deleting results, with undo: they are hidden at once, and `empty_trash` removes those over a day old."""
 
 import time
 from collections.abc import Sequence

@@ -207,7 +207,7 @@ class Ranking:
 
     def _row(self, line: dict[str, Any]) -> Row:
         seeds = [self.board.result(position) for position in line.get("seeds", [line["position"]])]
-        result, deviations = _mean_of(seeds) if len(seeds) > 1 else (seeds[0], {})
+        result, deviations = _mean_of(seeds) if len(seeds) > 1 else (seeds[0], seeds[0].details.get("deviations", {}))
         folded_ids = tuple(seed.id for seed in seeds) if len(seeds) > 1 else ()
         if self.board.collapsed[line["position"]]:
             result = replace(result, flags=(*result.flags, "collapsed"))
@@ -254,6 +254,8 @@ def _mean_of(seeds: list[Result]) -> tuple[Result, dict[str, float]]:
         seeds[0],
         config={key: value for key, value in seeds[0].config.items() if key.lower() != "seed"},
         metrics={key: fmean(each) for key, each in values.items()},
-        details={key: value for key, value in seeds[0].details.items() if key not in ("intervals", "at_floor")},
+        details={
+            key: value for key, value in seeds[0].details.items() if key not in ("intervals", "at_floor", "deviations")
+        },
     )
     return mean, {key: stdev(each) for key, each in values.items() if len(each) > 1}

@@ -41,7 +41,8 @@ def main():
         others = (scores.sum(0) - scores) / (len(scores) - 1)
         covered.append(((lows <= others) & (others <= highs)).mean(0))
         print(
-            f"{forget} {name}: KLoM {scores[:, 0].mean():.2f}, deviation {scores[:, 0].std(ddof=1):.2f}, covered {covered[-1][0]:.0%}"
+            f"{forget} {name}: KLoM {scores[:, 0].mean():.2f}, deviation {scores[:, 0].std(ddof=1):.2f}, "
+            f"covered {covered[-1][0]:.0%}"
         )
     print("all: " + ", ".join(f"{key} {share:.1%}" for key, share in zip(KEYS, np.mean(covered, 0), strict=True)))
     flagged, at_floor = sum(bool(flags) for flags, _ in retrained), sum("klom" in keys for _, keys in retrained)

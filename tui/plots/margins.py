@@ -1,8 +1,10 @@
 """Figures of a result's margins and per-example KLoM."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -85,15 +87,31 @@ class SplitPlots:
         return Figure(f"{self.split} KLoM by example", "KLoM", "share of examples", series)
 
     def example(self, position: int) -> Figure:
-        """The two histograms that KLoM compared for the example at this position in the split."""
-        example = self.arrays["examples"][position]
-        oracle_position = np.searchsorted(self._oracles.arrays["examples"], example)
-        columns = self._oracles.arrays["margins"][:, oracle_position], self.arrays["margins"][:, position]
+        """The two histograms that KLoM compared for an example of the split, or for a text's worst token."""
+        example, oracles = self.arrays["examples"][position], self._oracles.arrays
+        oracle_position, title = int(np.searchsorted(oracles["examples"], example)), f"example {example}"
+        if "starts" in self.arrays:
+            token = int(self.token_scores(position).argmax())
+            title += f", token {token + 1}"
+            position, oracle_position = (
+                self.arrays["starts"][position] + token,
+                oracles["starts"][oracle_position] + token,
+            )
+        columns = oracles["margins"][:, oracle_position], self.arrays["margins"][:, position]
         edges, shares = klom_histograms(columns, self.subject.details.get("convention", "default"))
         series = [
             side.histogram(edges, each) for side, each in zip((self._oracles, self._subject), shares, strict=True)
         ]
-        return Figure(f"example {example}", "margin", "share of models", series)
+        return Figure(title, "margin", "share of models", series)
+
+    def token_scores(self, position: int) -> Array:
+        start, end = self.arrays["starts"][position : position + 2]
+        return self.arrays["token_klom"][start:end]
+
+    @cached_property
+    def texts(self) -> list[dict[str, Any]]:
+        """The worst examples' prompts and tokens, if they are texts."""
+        return json.loads(self.arrays["texts"].tobytes()) if "texts" in self.arrays else []
 
 
 def klom_histograms(sides: Sequence[Array], convention: str) -> tuple[Array, list[Array]]:

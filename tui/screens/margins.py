@@ -13,6 +13,7 @@ from tui.screens.page import Page
 from tui.text import plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
+from tui.widgets.passage import Passage
 from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
 
@@ -37,6 +38,7 @@ class MarginsPage(Page):
         self._margins = {split: Plot(f"{split}-margins") for split in SPLITS}
         self._klom, self._example = Plot("klom"), Plot("example")
         self._picture = Picture("picture", in_colour=not (self.app.no_color or self.dashboard.ascii_only))
+        self._passage = Passage(id="passage")
         self._message = Plot("nothing")
 
     def body(self) -> ComposeResult:
@@ -50,6 +52,7 @@ class MarginsPage(Page):
             yield self._worst
             yield self._example
             yield self._picture
+            yield self._passage
 
     def show(self) -> None:
         self.run_worker(self._load, group="margins", exclusive=True)  # type: ignore[arg-type]
@@ -119,19 +122,28 @@ class MarginsPage(Page):
         line = Text.assemble(
             f"{arrays['examples'][position]:>7} {label:>5} ", (f"{arrays['klom'][position]:>5.2f}", "bold")
         )
-        return [Text.assemble(("example class  KLoM", self.palette.muted)), line] if is_top else [line]
+        return (
+            [Text.assemble((f"example {'class' * ('labels' in arrays):5}  KLoM", self.palette.muted)), line]
+            if is_top
+            else [line]
+        )
 
     def _show_example(self) -> None:
         plots, index = self._plots, self._worst.cursor
+        self._passage.display = bool(plots and plots.texts)
         if plots is None or "pictures" not in plots.arrays:
             self._picture.show(None)
         if plots is None or not self._worst.count:
             self._example.show(None)
             return
         position = plots.arrays["worst"][index]
-        figure, score = plots.example(position), f"KLoM {plots.arrays['klom'][position]:.2f}"
+        figure, score = plots.example(position), plots.arrays["klom"][position]
+        if plots.texts:
+            scores = plots.token_scores(position).tolist()
+            self._passage.show(plots.texts[index]["prompt"], plots.texts[index]["tokens"], scores)
+            score = max(scores)
         is_estimate = "estimate" in plots.subject.flags
         predicted = f", predicted from these {len(plots.arrays['margins'])} models" * is_estimate
-        self._example.show(figure, title=f"{figure.title} · {score}{predicted}")
+        self._example.show(figure, title=f"{figure.title} · KLoM {score:.2f}{predicted}")
         if "pictures" in plots.arrays:
             self._picture.show(plots.arrays["pictures"][index], f"class {plots.arrays['labels'][index]}")

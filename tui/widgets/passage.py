@@ -1,0 +1,29 @@
+"""A text example, with each token shaded by its KLoM."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.color import Color
+from textual.widgets import Static
+
+from tui.text import plain
+
+_FULL_SHADE = 10.0
+_UNDERLINED_FROM = 5.0
+_PROMPT_CHARACTERS = 160
+
+
+class Passage(Static):
+    DEFAULT_CLASSES = "panel"
+
+    def show(self, prompt: str, tokens: Sequence[str], scores: Sequence[float]) -> None:
+        colours = self.app.theme_variables
+        background, hot = Color.parse(colours["background"]), Color.parse(colours["error"])
+        cut = "…" * (len(prompt) > _PROMPT_CHARACTERS)
+        text = Text.assemble((cut + plain(prompt[-_PROMPT_CHARACTERS:]), colours["muted"]))
+        for token, score in zip(tokens, scores, strict=True):
+            shade = background.blend(hot, 0.6 * min(1, max(0, score) / _FULL_SHADE))
+            text.append(plain(token), f"on {shade.hex}" + " bold underline" * (score >= _UNDERLINED_FROM))
+        self.border_title = "text, shaded by KLoM"
+        self.border_subtitle = f"underlined from {_UNDERLINED_FROM:g}"
+        self.update(text)
