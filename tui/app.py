@@ -13,6 +13,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.filter import LineFilter
 from textual.screen import Screen
+from textual.timer import Timer
 
 from engine.errors import InputError
 from store.errors import StoreError
@@ -88,6 +89,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.launcher = Launcher(self)
         self.key_order = KeyOrder(self, super().on_event, self._is_opening)
         self._wanted: tuple[str, str | None] | None = None
+        self._saving: Timer | None = None
         self._changing = asyncio.Lock()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
@@ -138,7 +140,7 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def show(self) -> None:
         self.page.show()
-        self.session.save()
+        self._remember()
 
     def tell(self, message: str, is_error: bool = False) -> None:
         self.notify(
@@ -160,6 +162,7 @@ class Dashboard(App[None], inherit_bindings=False):
     def move_to(self, index: int) -> None:
         self.session.move_to(index)
         self.launcher.awaited = None
+        self._remember()
 
     async def change_view(self, **changes: Any) -> None:
         """Raises StoreError, and changes nothing, if the new view is wrong."""
@@ -224,6 +227,7 @@ class Dashboard(App[None], inherit_bindings=False):
     def action_go(self, name: str) -> None:
         self.session.preferences.page = name
         self.switch_mode(name)
+        self._remember()
 
     def action_new(self) -> None:
         self.launcher.open_form(self.session.row.result if self.session.row else None)
@@ -244,9 +248,16 @@ class Dashboard(App[None], inherit_bindings=False):
         self.session.preferences.dark = not self.session.preferences.dark
         self.theme = (DARK if self.session.preferences.dark else LIGHT).name
         self.call_after_refresh(self.page.show_all)
+        self._remember()
 
     def action_help(self) -> None:
         self.push_screen(Reading("Help", help_page(self.page, self.palette)))
+
+    def _remember(self) -> None:
+        """Saves the view once the keys pause, since a lost connection leaves no time to save it."""
+        if self._saving:
+            self._saving.stop()
+        self._saving = self.set_timer(_SETTLING_SECONDS, self.session.save)
 
     def _get_ready(self) -> None:
         """Once the first table is up: does now what the first filter and the first form would wait for."""
