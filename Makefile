@@ -7,7 +7,7 @@ run: $(BIN)/unlearn-tui
 	$(BIN)/unlearn-tui
 
 test: $(BIN)/pytest
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(BIN)/pytest
 	$(BIN)/ruff check .
