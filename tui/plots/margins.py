@@ -50,7 +50,7 @@ class SplitPlots:
         original = board.reference(self.subject.group, "original")
         if original and "margins" in original.details:
             self._ensembles.append(
-                Ensemble("original", "dots", "muted", "", _load(store, original.details["margins"], split))
+                Ensemble("original", "dots", "muted", "o", _load(store, original.details["margins"], split))
             )
         methods = [result for result in results if result.role == "method"]
         for number, (result, name) in enumerate(zip(methods, distinct_names(methods), strict=True)):

@@ -17,7 +17,7 @@ from tui.text import plain
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _MOST_STEPS = 20
-_LEGEND_GLYPHS = {"bars": "▇", "steps": "─", "dots": "··", "line": "─", "rule": "┊", "points": ""}
+_LEGEND_GLYPHS = {"bars": "▇", "steps": "─", "dots": "·", "line": "─", "rule": "┊", "points": ""}
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,10 @@ def _add(plot: Any, series: Series, across: Axis, up: Axis, ink: Any, width: int
             plot.draw(plot.text(float(beside), float(y[point]), label, alignment="right" if on_left else "left"))
         plot.draw(signal(x[visible], y[visible], series.glyph))
     elif series.kind != "bars":
-        _add_outline(plot, series, signal)
+        _add_outline(plot, series, signal, cell=(across.high - across.low) / width)
 
 
-def _add_outline(plot: Any, series: Series, signal: Callable[[Array, Array, str], Any]) -> None:
+def _add_outline(plot: Any, series: Series, signal: Callable[[Array, Array, str], Any], cell: float) -> None:
     """From the first bin in use to the last. Wide bins are drawn as steps, and narrow ones as a curve."""
     used = np.flatnonzero(series.y)
     if not len(used):
@@ -162,7 +162,11 @@ def _add_outline(plot: Any, series: Series, signal: Callable[[Array, Array, str]
         x, y = edges.repeat(2), np.concatenate([[0], shares.repeat(2), [0]])
     else:
         x, y = np.concatenate([edges[:1], centres, edges[-1:]]), np.concatenate([[0], shares, [0]])
-    plot.draw(signal(x, y, "·" if series.kind == "dots" else "braille").lines())
+    if series.kind == "dots":
+        dotted = np.arange(x[0], x[-1], cell)
+        plot.draw(signal(dotted, np.interp(dotted, x, y), "braille"))
+    else:
+        plot.draw(signal(x, y, "braille").lines())
     if series.glyph:
         peak = [shares.argmax()]
         plot.draw(signal(centres[peak], shares[peak], series.glyph))

@@ -110,7 +110,6 @@ class MarginsPage(Page):
             style = f"bold underline {palette.accent}" if split == self._split else palette.muted
             label = f"{split} {number(result.metrics.get(f'klom_{split}'), 2)}"
             tabs.append((Text.assemble(" ", (label, style), " "), f"show_split('{split}')"))
-        title.truncate(self.app.size.width - sum(text.cell_len for text, _ in tabs), overflow="ellipsis")
         self._subject.fill([(title, "")], tabs)
 
     def _draw_worst(self, index: int, is_top: bool) -> list[Text]:

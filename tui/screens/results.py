@@ -181,7 +181,6 @@ class ResultsPage(ViewActions, RowActions):
                 (f" · {metric.about}" * bool(metric.about), palette.muted),
             ]
         line = Text.assemble("  ", *((plain(text), style) for text, style in parts))
-        line.truncate(max(20, self._info.size.width or self.app.size.width - 2), overflow="ellipsis")
         self._info.fill([(line, "pick_metric")])
 
     def _show_row(self) -> None:
@@ -210,5 +209,4 @@ class ResultsPage(ViewActions, RowActions):
             self._plot.show(await asyncio.to_thread(plots.margins) if plots else None, message)
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self._show_info)
         self._show_row()

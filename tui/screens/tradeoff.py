@@ -129,7 +129,7 @@ class TradeOffPage(Page):
         row = ranking.row(self.session.cursor)
         figures = "  ".join(f"{metric.label} {number(row.result.metrics.get(metric.key))}" for metric in (up, across))
         values = Text.assemble(f" {plain(figures)} ", (plain(", ".join(remarks(row, up))), palette.warning), " ")
-        name = fit(f" ◆ {plain(name_of(ranking, self.session.cursor))}", self.app.size.width - values.cell_len)
+        name = f" ◆ {plain(name_of(ranking, self.session.cursor))}"
         self._caption.fill([(Text.assemble((name, "bold")), "")], [(values, "")])
 
     def _show_front(self) -> None:

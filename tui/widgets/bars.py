@@ -46,4 +46,8 @@ class Bar(Widget):
             else:
                 left.pop(0)
                 keep -= 1
+        if gap < 0 and left:
+            text = left[0][0].copy()
+            text.truncate(max(1, text.cell_len + gap), overflow="ellipsis")
+            left = [(text, left[0][1])]
         return [*left, (Text(" " * gap), ""), *right]
