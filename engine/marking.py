@@ -7,8 +7,9 @@ from torch import Tensor
 
 from engine.data import Examples
 
-NOISE_SHARE = 0.5
-"""The noise's deviation, as a share of that of the marked inputs."""
+# The noise's deviation is a share of that of the marked inputs. Small inputs need more before a model remembers it.
+_LEAST_SHARE = 0.5
+_LEAST_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ def mark(examples: Examples, indices: list[int]) -> Marks:
     clean = examples[torch.tensor(indices)]
     inputs = clean.inputs.float()
     noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(0))
+    share = max(_LEAST_SHARE, _LEAST_LENGTH / inputs[0].numel() ** 0.5)
     # Rounded, so that the order of a machine's sums cannot make another benchmark.
-    noisy = inputs + noise * float(f"{NOISE_SHARE * inputs.double().std().item():.3g}")
+    noisy = inputs + noise * float(f"{share * inputs.double().std().item():.3g}")
     examples.inputs[indices] = noisy.round().clamp(0, 255).byte() if examples.pixels else noisy
     return Marks(clean, noise)

@@ -1,0 +1,69 @@
+"""Every method at its defaults, against one model at a time through a DataLoader. Preparation is left out of both."""
+
+import sys
+
+import torch
+
+from engine.bench import Bench
+from engine.cache import Cache
+from engine.data import Examples
+from engine.describe import describe
+from engine.forget_sets import parse_forget_set
+from engine.methods import Unlearning, methods
+from engine.tasks import tasks
+from engine.training import finish
+from engine.variants import configure
+from tests.perf import plain_methods
+from tests.perf.timing import faster, heading, once
+
+CNN_EXAMPLES = 1500
+
+
+def compare(bench, model, members, looped, target, names):
+    """The loop is timed on `looped` members and scaled, since each of its models takes the same time."""
+    catalog, task = describe(), bench.task
+    bench.originals(members)
+    prepared = torch.randn(task.train_size, task.classes)
+
+    def start():
+        data = bench.forget_examples, bench.retain_examples
+        return Unlearning(bench.original_models(range(members)), *data, task, bench.classes, prepared)
+
+    for info in catalog.methods_for(catalog.task(task.name), model):
+        if info.name == "do-nothing" or (names and info.name not in names):
+            continue
+        function, setting = (
+            methods()["classifier", info.name].function,
+            {each.name: each.default for each in info.options},
+        )
+
+        def stacked(function=function, setting=setting):
+            run = start()
+            return once(lambda: finish(function(run, **setting) or ()))
+
+        def loop(member, name=info.name, setting=setting):
+            run = plain_methods.alone(start(), member % members)
+            return once(lambda: plain_methods.apply(name, run, setting))
+
+        ours, theirs = zip(*((stacked(), loop(member)) for member in range(looped)), strict=True)
+        faster(f"{info.name}, {members} models", min(ours), min(theirs) * members, target)
+
+
+def bench_for(task):
+    return Bench(task, parse_forget_set("class:3", task.classes, task.train_size), Cache(), torch.device("cpu"))
+
+
+def main(names):
+    heading("Methods on digits")
+    compare(bench_for(tasks()["digits"]), "", members=100, looped=3, target=10, names=names)
+
+    heading(f"Methods on the small CNN, {CNN_EXAMPLES:,} random images")
+    task = tasks()["cifar10"]
+    images = torch.randint(256, (CNN_EXAMPLES, 32, 32, 3), dtype=torch.uint8)
+    train = Examples(images, torch.arange(CNN_EXAMPLES) % 10, task.images.pixels)
+    task = configure(task, {"model": "cnn", "train_epochs": 3}, {}, None, None, (train, train[:100]))
+    compare(bench_for(task), "cnn", members=1, looped=2, target=1, names=names)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
