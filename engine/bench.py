@@ -70,7 +70,7 @@ class Bench:
         self._task_key = task.key(both[: len(train)], both[len(train) :])
         self.examples, self._template = both.to(device), task.build().to(device)
         if device.type == "cuda":
-            torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+            self.task = task = replace(task, eval_size=task.eval_size * max(1, task.gpu_group_size))
             group_size = group_size or task.gpu_group_size
         weight_bytes = sum(weight.nbytes for weight in self._template.state_dict().values())
         self.workshop = Workshop(cache, group_size or task.group_size, task.eval_size, weight_bytes, report)

@@ -94,6 +94,8 @@ class Workshop:
 
     def collect(self, cohort: Cohort, count: int, views: Sequence[View]) -> Entry:
         """What the views measure, and the cost, with a row for each member."""
+        # Set each time, because a user's code may have changed them.
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
         if cohort.weights_kind == KEPT:
             # Members that were measured without being kept lack this mark, and so are made again.
             views = [*views, View("was-kept", lambda models, members: {})]

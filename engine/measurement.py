@@ -130,7 +130,8 @@ class Scorer:
             metrics |= accuracies(_by_split(outputs.correct, splits), is_forgotten)
             if (retrained := _in_order(bench.oracles(self.models), splits).correct) is not None:
                 metrics["tow"] = tug_of_war(metrics, accuracies(_by_split(retrained, splits), is_forgotten))
-        metrics |= self._cost(outputs) | {key: values.double().mean().item() for key, values in outputs.extras.items()}
+        metrics |= self._cost(outputs)
+        metrics |= {key: each.double().mean().item() for key, each in outputs.extras.items() if each.isfinite().all()}
         for extra in extras_for(bench, self.extras):
             if extra.of_margins:
                 metrics |= extra.of_margins(_by_split(outputs.margins, splits), is_forgotten, bench.workshop.report)

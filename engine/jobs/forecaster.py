@@ -21,7 +21,7 @@ from engine.jobs.disk_cache import DiskCache
 from engine.jobs.forecast import Forecast
 from engine.jobs.launch import CPU, MOST_CPU_THREADS
 from engine.jobs.recorder import Recorder
-from engine.measurement import Scorer
+from engine.measurement import WORST_EXAMPLES, Scorer
 from engine.opening import open_bench, open_method
 from engine.own.loading import Importer, one_line
 from engine.published import WITH_CHECKPOINTS, WITH_MARGINS
@@ -152,8 +152,9 @@ class Forecaster:
         sampled = work.forget + min(work.retain, QUICK_EXAMPLES) + min(work.val, QUICK_EXAMPLES)
         cohorts.append((is_quick * QUICK_MODELS * len(settings), applying + sampled, work.weight_bytes + 10 * sampled))
         cohorts.append((full * request.models, applying + work.examples, outputs + kept))
-        references = 2 * outputs * request.models
-        return sum(count * passes for count, passes, _ in cohorts), references + sum(
+        pictures = sum(min(WORST_EXAMPLES, each) for each in (work.forget, work.retain, work.val))
+        results = (len(settings) + 1) * pictures * work.sample.inputs[0].nbytes + 2 * outputs * request.models
+        return sum(count * passes for count, passes, _ in cohorts), results + sum(
             count * size for count, _, size in cohorts
         )
 

@@ -65,7 +65,7 @@ def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], impor
             given = arguments | {"seed": seed, "device": models.device}
             random.seed(seed)
             np.random.seed(seed)
-            with seeded(rng, torch.device("cpu")), seeded(rng, models.device):
+            with seeded(rng, torch.device("cpu")), seeded(rng, models.device), torch.enable_grad():
                 model = _ordinary_model(run, at)
                 loaders = (Loader(examples, batch_size, rng) for examples in (run.forget, run.retain))
                 returned = function(model, *loaders, **{key: given[key] for key in given if key in accepted})

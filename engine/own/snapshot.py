@@ -15,6 +15,7 @@ from engine.own.source import Source, read_python
 
 _MOST_MODULES = 2000
 _OURS = Path(__file__).resolve().parents[2]
+_OUR_PACKAGES = ("tui", "engine", "store")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def take_snapshot(source: Source) -> Snapshot:
 def is_library(place: Path) -> bool:
     """Whether a top-level module or package is installed, or part of Python or of this product."""
     return (
-        place in (_OURS / name for name in ("tui", "engine", "store"))
+        place in (_OURS / name for name in _OUR_PACKAGES)
         or place.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
         or place.parent.name in ("site-packages", "dist-packages")
         or any(place.parent.glob("*.dist-info"))
@@ -107,16 +108,18 @@ def _place(name: str, places: dict[str, Path | None], roots: list[Path]) -> Path
 
 
 def _top_level(name: str, roots: list[Path]) -> Path | None:
-    for root in roots:
-        if (place := _regular(root, name)) and not is_library(place):
-            return place
-        if place and place.parent != _OURS:
-            return None
-    installed = installed_place(name)
-    if installed and installed.parent != _OURS:
-        return installed if not is_library(installed) and installed.suffix in ("", ".py") else None
-    folders = (_namespace(root, name) for root in roots if name not in sys.stdlib_module_names)
-    return next((folder for folder in folders if folder and not is_library(folder)), None)
+    """As Python chooses, except that this product's packages never hide a user's of the same name."""
+    if name in _OUR_PACKAGES:
+        places = (_regular(root, name) or _namespace(root, name) for root in roots)
+        return next((each for each in places if each and not is_library(each) and _holds_python(each)), None)
+    place = next(filter(None, (_regular(root, name) for root in roots)), None) or installed_place(name)
+    if place is None and name not in sys.stdlib_module_names:
+        place = next(filter(None, (_namespace(root, name) for root in roots)), None)
+    return place if place and not is_library(place) and (place.is_dir() or place.suffix == ".py") else None
+
+
+def _holds_python(place: Path) -> bool:
+    return place.is_file() or any(place.glob("*.py"))
 
 
 def _regular(folder: Path, name: str) -> Path | None:

@@ -21,7 +21,7 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.001}, resnet={"lr": 1e-4, "epochs": 1})
+@method("reference", cnn={"lr": 0.003, "epochs": 3}, resnet={"lr": 1e-4, "epochs": 1})
 def bad_teacher(
     run: Unlearning,
     lr: Rate = 0.003,

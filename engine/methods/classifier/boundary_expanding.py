@@ -18,7 +18,7 @@ from engine.training import (
 )
 
 
-@method("reference", needs=("head",), cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "batch_norm": "update"})
+@method("reference", needs=("head",), cnn={"lr": 2e-4}, resnet={"lr": 1e-5, "batch_norm": "update"})
 def boundary_expanding(
     run: Unlearning,
     lr: Rate = 0.001,

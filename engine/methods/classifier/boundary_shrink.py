@@ -22,7 +22,7 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "step": 0.1, "batch_norm": "update"})
+@method("reference", cnn={"lr": 5e-5, "step": 0.03}, resnet={"lr": 1e-5, "step": 0.1, "batch_norm": "update"})
 def boundary_shrink(
     run: Unlearning,
     lr: Rate = 0.002,

@@ -18,7 +18,7 @@ from engine.training import (
 )
 
 
-@method("reconstruction", cnn={"lr": 0.05, "k": 2}, resnet={"lr": 0.01, "k": 2, "batch_size": 128})
+@method("reconstruction", cnn={"lr": 0.05, "k": 2, "epochs": 3}, resnet={"lr": 0.01, "k": 2, "batch_size": 128})
 def cf_k(
     run: Unlearning,
     k: LastLayers = 1,

@@ -15,7 +15,7 @@ from engine.options import (
 @method(
     "reconstruction",
     needs=("datamodels",),
-    cnn={"lr": 0.001},
+    cnn={"lr": 3e-4, "epochs": 4},
     resnet={"lr": 1e-4, "epochs": 4, "batch_size": 512, "retain_ratio": 20.0, "repeats": 5},
 )
 def datamodel_matching(

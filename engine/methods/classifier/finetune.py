@@ -16,7 +16,7 @@ from engine.training import (
 )
 
 
-@method("reference", aliases=("FT",), cnn={"lr": 0.05}, resnet={"lr": 0.01, "epochs": 10, "batch_size": 256})
+@method("reference", aliases=("FT",), cnn={"lr": 0.02}, resnet={"lr": 0.01, "epochs": 10, "batch_size": 256})
 def finetune(
     run: Unlearning,
     lr: Rate = 0.2,

@@ -19,7 +19,7 @@ from engine.training import (
 @method(
     "reference",
     aliases=("GA", "Negative Gradient", "ascent_forget"),
-    cnn={"lr": 0.001},
+    cnn={"lr": 1e-4, "epochs": 3},
     resnet={"lr": 1e-4, "epochs": 3, "batch_norm": "update"},
 )
 def gradient_ascent(

@@ -7,7 +7,9 @@ from engine.options import About, BatchNorm, BatchSize, Epochs, Momentum, Rate, 
 from engine.training import Sgd, fit_labels, train
 
 
-@method("reference", cnn={"lr": 0.05}, resnet={"lr": 0.01, "batch_size": 256, "gamma": 5e-4})
+@method(
+    "reference", cnn={"lr": 0.02, "epochs": 5, "gamma": 1e-4}, resnet={"lr": 0.01, "batch_size": 256, "gamma": 5e-4}
+)
 def l1_sparse(
     run: Unlearning,
     lr: Rate = 0.3,

@@ -23,7 +23,12 @@ from engine.training import (
 )
 
 
-@method("reference", aliases=("NegGrad+",), cnn={"lr": 0.01}, resnet={"lr": 0.01, "beta": 0.9999, "batch_size": 128})
+@method(
+    "reference",
+    aliases=("NegGrad+",),
+    cnn={"lr": 0.01, "beta": 0.995, "epochs": 2},
+    resnet={"lr": 0.01, "beta": 0.9999, "batch_size": 128},
+)
 def neggrad_plus(
     run: Unlearning,
     lr: Rate = 0.2,

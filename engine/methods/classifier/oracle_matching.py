@@ -15,7 +15,7 @@ from engine.options import (
 @method(
     "reference",
     needs=("oracles",),
-    cnn={"lr": 0.001},
+    cnn={"lr": 0.001, "epochs": 5},
     resnet={"lr": 5e-4, "epochs": 5, "batch_size": 512, "retain_ratio": 3.0},
 )
 def oracle_matching(

@@ -25,7 +25,7 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.01}, resnet={"lr": 0.013})
+@method("reference", cnn={"lr": 0.01, "epochs": 5}, resnet={"lr": 0.013})
 def salun(
     run: Unlearning,
     lr: Rate = 0.05,

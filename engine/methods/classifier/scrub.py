@@ -27,7 +27,9 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.001}, resnet={"lr": 5e-4, "epochs": 3, "ascent_epochs": 2})
+@method(
+    "reference", cnn={"lr": 3e-4, "epochs": 4, "ascent_epochs": 2}, resnet={"lr": 5e-4, "epochs": 3, "ascent_epochs": 2}
+)
 def scrub(
     run: Unlearning,
     lr: Rate = 0.005,

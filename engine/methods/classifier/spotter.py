@@ -24,7 +24,7 @@ from engine.training import (
 )
 
 
-@method("reference", needs=("classes", "head"), cnn={"lr": 0.0001}, resnet={"lr": 1e-4})
+@method("reference", needs=("classes", "head"), cnn={"lr": 2e-4}, resnet={"lr": 1e-4})
 def spotter(
     run: Unlearning,
     lr: Rate = 0.005,

@@ -7,7 +7,7 @@ from engine.methods import Unlearning, method
 from engine.options import About, BatchSize
 
 
-@method("reference", cnn={"selection": 10}, resnet={"selection": 10.0, "dampening": 1.0})
+@method("reference", cnn={"selection": 100.0}, resnet={"selection": 10.0, "dampening": 1.0})
 def ssd(
     run: Unlearning,
     selection: Annotated[float, About("α: how many times more a weight must matter to the forget set", low=0)] = 20.0,

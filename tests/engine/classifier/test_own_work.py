@@ -57,7 +57,11 @@ def test_the_examples_in_the_docs_run(store, project):
     ranked = {
         each["id"]: cli_json(["rank", each["id"]]) for each in cli_json("benchmarks") if each["source"] == "measured"
     }
-    assert sorted(ranked) == ["custom+blobs+Net+epochs=3/class:2", "digits+Net+epochs=3/class:3", "digits/class:3"]
+    assert sorted(ranked) == [
+        "custom+blobs+Net+epochs=3/class:2",
+        "digits+Net+epochs=3+lr=0.05/class:3",
+        "digits/class:3",
+    ]
     for rows in ranked.values():
         (original,), methods = ([row for row in rows if row["role"] == role] for role in ("original", "method"))
         assert original["metrics"]["acc_val"] > 60
@@ -130,7 +134,8 @@ def test_the_version_follows_the_imports_and_nothing_else(project, tmp_path):
         ),
         (
             {
-                "mine.py": "\ufeffimport dataclasses, pickle\r\n@dataclasses.dataclass\r\nclass A:\r\n x: 'int'\r\ndef f(): return pickle.loads(pickle.dumps(A(7))).x\r\nif __name__ == '__main__': 1/0"
+                "mine.py": "\ufeffimport dataclasses, pickle\r\n@dataclasses.dataclass\r\nclass A:\r\n x: 'int'\r\n"
+                "def f(): return pickle.loads(pickle.dumps(A(7))).x\r\nif __name__ == '__main__': 1/0"
             },
             "mine.py:f",
         ),
@@ -163,10 +168,12 @@ def test_keyword_arguments_become_options(store, project):
     code = """
 import json, torch
 RATE = 0.5
-def f(model, forget, retain, T=4, lr: float = 1, flag=False, name="a,b", betas=(1, 2), clip=None, rate=RATE, *, seed, device="cuda"):
+def f(model, forget, retain, T=4, lr: float = 1, flag=False, name="a,b", betas=(1, 2), clip=None,
+      rate=RATE, *, seed, device="cuda"):
     inputs, labels = next(iter(retain))
     again = torch.utils.data.DataLoader(forget.dataset, 1000)
-    seen = [T, lr, flag, name, betas, clip, rate, str(device), len(inputs), len(forget), next(iter(again))[1].unique().tolist()]
+    seen = [T, lr, flag, name, betas, clip, rate, str(device), len(inputs), len(forget)]
+    seen.append(next(iter(again))[1].unique().tolist())
     print(json.dumps([seen, seed, torch.rand(1).item(), labels.tolist()]), file=open("calls", "a"))
 """
     write(project, {"mine.py": code})
@@ -235,7 +242,8 @@ def test_bad_data_functions(store, project):
     write(
         project,
         {
-            "data.py": "import torch\ndef one(): return torch.zeros(9, 3)\ndef flat(): return [(torch.rand(9, 3), torch.arange(9) % 3)] * 2"
+            "data.py": "import torch\ndef one(): return torch.zeros(9, 3)\n"
+            "def flat(): return [(torch.rand(9, 3), torch.arange(9) % 3)] * 2"
         },
     )
     for function, message in [("one", r"must return \(train, validation\)"), ("flat", "Give your own with --model")]:
