@@ -1,7 +1,7 @@
 """A group of models of one architecture, with their weights stacked along a leading axis."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial
@@ -69,11 +69,9 @@ class Ensemble:
         self._names = list(first_names.values())
         self._norms = {name: each for name, each in self.template.named_modules() if isinstance(each, BATCH_NORM)}
         self._frozen_norms: set[str] = set()
-        self.is_perceptron = is_perceptron(self.template)
+        self.is_perceptron, self._is_stackable = is_perceptron(self.template), is_stackable(self.template)
         # Stacked convolutions become grouped ones, which a CPU runs more slowly than one member after another.
-        self.uses_vmap = is_stackable(self.template) and (
-            self.device.type == "cuda" or not has_convolutions(self.template)
-        )
+        self.uses_vmap = self._is_stackable and (self.device.type == "cuda" or not has_convolutions(self.template))
 
     def __len__(self) -> int:
         return len(self.rngs)
@@ -163,7 +161,7 @@ class Ensemble:
             return vmap(one)({name: self.weights[name] for name in self._names}, inputs)
         outputs = []
         for at, (weights, batch) in enumerate(zip(self.apart(), inputs, strict=True)):
-            with seeded(self._dropout_rngs[at] if train else np.random.default_rng(0), self.device):
+            with self._own_randomness(at, train):
                 outputs.append(one(weights, batch))
         return [torch.stack(part) for part in zip(*outputs, strict=True)]
 
@@ -174,6 +172,12 @@ class Ensemble:
         head = self.template.get_submodule(head_name(self.template) or "")
         with head.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
             return functional_call(self.template, weights, inputs), seen[-1]
+
+    def _own_randomness(self, at: int, train: bool) -> AbstractContextManager[None]:
+        """For dropout. An evaluation draws nothing from the member, so it cannot change the training after it."""
+        if self._is_stackable:
+            return nullcontext()
+        return seeded(self._dropout_rngs[at] if train else np.random.default_rng(0), self.device)
 
     @cached_property
     def _dropout_rngs(self) -> list[np.random.Generator]:

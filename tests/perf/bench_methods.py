@@ -46,7 +46,7 @@ def compare(bench, model, members, looped, target, names):
             return once(lambda: plain_methods.apply(name, run, setting))
 
         ours, theirs = zip(*((stacked(), loop(member)) for member in range(looped)), strict=True)
-        faster(f"{info.name}, {members} models", min(ours), min(theirs) * members, target)
+        faster(info.name, min(ours), min(theirs) * members, target)
 
 
 def bench_for(task):
@@ -54,15 +54,15 @@ def bench_for(task):
 
 
 def main(names):
-    heading("Methods on digits")
+    heading("Methods on digits, 100 models")
     compare(bench_for(tasks()["digits"]), "", members=100, looped=3, target=10, names=names)
 
-    heading(f"Methods on the small CNN, {CNN_EXAMPLES:,} random images")
+    heading(f"Methods on the small CNN, which runs one model at a time, with {CNN_EXAMPLES:,} random images")
     task = tasks()["cifar10"]
     images = torch.randint(256, (CNN_EXAMPLES, 32, 32, 3), dtype=torch.uint8)
     train = Examples(images, torch.arange(CNN_EXAMPLES) % 10, task.images.pixels)
     task = configure(task, {"model": "cnn", "train_epochs": 3}, {}, None, None, (train, train[:100]))
-    compare(bench_for(task), "cnn", members=1, looped=2, target=1, names=names)
+    compare(bench_for(task), "cnn", members=1, looped=3, target=1, names=names)
 
 
 if __name__ == "__main__":

@@ -21,12 +21,12 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.003, "epochs": 3}, resnet={"lr": 1e-4, "epochs": 1})
+@method("reference", cnn={"batch_size": 256}, resnet={"lr": 1e-4, "epochs": 1, "batch_size": 256})
 def bad_teacher(
     run: Unlearning,
     lr: Rate = 0.003,
-    epochs: Epochs = 10,
-    batch_size: BatchSize = 256,
+    epochs: Epochs = 3,
+    batch_size: BatchSize = 64,
     retain_share: Annotated[float, About("share of the retain set to use", 0, 1)] = 0.3,
     batch_norm: BatchNorm = "update",
 ) -> Iterator[None]:

@@ -25,12 +25,12 @@ from engine.training import (
 )
 
 
-@method("reference", cnn={"lr": 0.01, "epochs": 5}, resnet={"lr": 0.013})
+@method("reference", cnn={"lr": 0.01, "batch_size": 256}, resnet={"lr": 0.013, "epochs": 10, "batch_size": 256})
 def salun(
     run: Unlearning,
-    lr: Rate = 0.05,
-    epochs: Epochs = 10,
-    batch_size: BatchSize = 256,
+    lr: Rate = 0.02,
+    epochs: Epochs = 5,
+    batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,
     weight_decay: WeightDecay = 5e-4,
     salient: Annotated[float, About("share of the weights that may change", 0, 1)] = 0.5,

@@ -24,12 +24,14 @@ from engine.training import (
 )
 
 
-@method("reference", needs=("classes", "head"), cnn={"lr": 2e-4}, resnet={"lr": 1e-4})
+@method(
+    "reference", needs=("classes", "head"), cnn={"lr": 2e-4, "batch_size": 128}, resnet={"lr": 1e-4, "batch_size": 128}
+)
 def spotter(
     run: Unlearning,
-    lr: Rate = 0.005,
+    lr: Rate = 0.003,
     epochs: Epochs = 10,
-    batch_size: BatchSize = 128,
+    batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,
     weight_decay: WeightDecay = 5e-4,
     clean_weight: Annotated[float, About("λ₁: the clean examples' share of the distillation", 0, 1)] = 0.7,
