@@ -12,12 +12,12 @@ from engine.training import Sgd, fit_labels, train
 )
 def l1_sparse(
     run: Unlearning,
-    lr: Rate = 0.3,
+    lr: Rate = 0.2,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,
     momentum: Momentum = 0.9,
     weight_decay: WeightDecay = 5e-4,
-    gamma: Annotated[float, About("weight of the L1 penalty in the first epoch", low=0)] = 5e-4,
+    gamma: Annotated[float, About("weight of the L1 penalty in the first epoch", low=0)] = 1e-3,
     batch_norm: BatchNorm = "update",
 ) -> None:
     """Fine-tune on the retain set with an L1 penalty that falls linearly over the epochs (arXiv 2304.04934)."""

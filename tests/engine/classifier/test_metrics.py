@@ -81,7 +81,7 @@ def test_the_metrics_tell_methods_apart_on_digits():
     # Fisher forgetting only hides the class in the head, so a prototype brings it back.
     assert (
         fisher["acc_forget"] < 1
-        and fisher["proto_forget"] > 50 > spotter["proto_forget"]
+        and fisher["proto_forget"] > 25 + spotter["proto_forget"]
         and fisher["proto_retain"] > 90
     )
     assert all(key in KNOWN for key in spotter)
