@@ -19,7 +19,7 @@ from engine.training import (
 
 @method(
     "reference",
-    cnn={"lr": 0.0001},
+    cnn={"lr": 1e-3},
     resnet={"lr": 1e-4, "batch_norm": "update"},
     tiny_imagenet={"lr": 5e-5, "batch_size": 64},
 )

@@ -25,7 +25,7 @@ from engine.training import (
 
 
 @method(
-    "reference", needs=("classes", "head"), cnn={"lr": 2e-4, "batch_size": 128}, resnet={"lr": 1e-4, "batch_size": 128}
+    "reference", needs=("classes", "head"), cnn={"lr": 1e-3, "batch_size": 128}, resnet={"lr": 1e-4, "batch_size": 128}
 )
 def spotter(
     run: Unlearning,
