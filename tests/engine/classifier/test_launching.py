@@ -46,17 +46,17 @@ def test_the_forecast_counts_what_is_missing(store, data, monkeypatch):
     monkeypatch.setattr(Workload, "seconds_per_pass", 1)
     request, other = (
         make_request(CATALOG, "cifar10", name, data=data, model="cnn", models=3, train_epochs=2)
-        for name in ("do-nothing", "retrain")
+        for name in ("retrain", "do-nothing")
     )
     before = forecast(store, request)
-    assert before.seconds == 3 * (6 * 100 + 6 * 90 + 3 * 120) and before.download_bytes == 0
+    assert before.seconds == pytest.approx(3 * (6 * 100 + 2 * 6 * 90 + 3 * 120)) and before.download_bytes == 0
     carry_out(store, request)
     used = sum(
         file.stat().st_size for folder in ("cache", "margins") for file in (store.home / folder).rglob("*.safetensors")
     )
     assert before.disk_bytes == pytest.approx(used, rel=0.3)
     assert forecast(store, request).seconds == 0
-    assert forecast(store, other).seconds == pytest.approx(3 * (6 * 90 + 120))
+    assert forecast(store, other).seconds == 3 * 120
 
 
 def test_the_forecast_downloads_nothing(store, mirror):

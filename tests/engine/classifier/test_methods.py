@@ -249,7 +249,10 @@ def test_salun_leaves_the_other_weights_exactly_as_they_were():
     saliency = torch.cat(
         [each.abs().flatten() for each in plain_methods._batch_gradients(plain, plain.forget, 1000, 1)]
     )
-    moved = change(applied(bench, "salun", salient=0.3, epochs=2, weight_decay=0.1), start(bench).models.member(0)) != 0
+    moved = (
+        change(applied(bench, "salun", salient=0.3, epochs=2, weight_decay=0.1, **WHOLE), start(bench).models.member(0))
+        != 0
+    )
     assert moved.sum() == int(0.3 * len(moved))
     assert saliency[moved].min() >= saliency[~moved].max() * 0.999
 
