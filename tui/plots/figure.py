@@ -26,6 +26,8 @@ class Series:
     labels: list[str] = field(default_factory=list)
     """For each point. They are drawn only where `show_labels` is set, and always saved."""
     show_labels: bool = False
+    is_cursor: bool = False
+    """Left out of saved files."""
 
     @property
     def is_histogram(self) -> bool:

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def save_figure(figure: Figure, name: str) -> tuple[Path, Path]:
     for path in (picture, numbers):
         if path.exists():
             raise StoreError(f"{path} exists. Choose another name.")
+    figure = replace(figure, series=[series for series in figure.series if not series.is_cursor])
     write_whole(picture, _svg(figure))
     header = ["series", "label", figure.x_label, "bin end", figure.y_label]
     write_whole(numbers, as_csv(header, [row for series in figure.series for row in _rows(series)]).encode())
@@ -97,6 +99,6 @@ def _svg(figure: Figure) -> bytes:
                 set_scale("log")
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter(matplotlib.ticker.LogFormatter())
-        axes.legend(*zip(*named, strict=True), frameon=False, fontsize=8)
+        axes.legend(*zip(*named, strict=True), fontsize=8)
         canvas.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
     return content.getvalue()

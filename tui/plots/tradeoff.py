@@ -1,5 +1,7 @@
 """The figure of one metric against another."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from store.metrics import Kind, Metric
@@ -50,7 +52,7 @@ def trade_off_figure(
             series("Pareto front", pl.col("on_front"), "good", "●", show_labels=True),
             series("retrain", pl.col("role") == "retrain", 2, "R"),
             series("original", pl.col("role") == "original", 2, "O"),
-            series("", pl.col("index").eq_missing(selected), 1, "◆", show_labels=True),
+            replace(series("", pl.col("index").eq_missing(selected), 1, "◆", show_labels=True), is_cursor=True),
         ],
         *logs,
     )
