@@ -3,38 +3,80 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 Cell = str | int | float | None
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX = {
+    **{special: "\\" + special for special in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}"},
+    # After the \\ that ends a row, a bracket or a star would be read as its argument.
+    **{"[": "{[}", "]": "{]}", "*": "{*}"},
+    **{"↑": r"$\uparrow$", "↓": r"$\downarrow$", "→": r"$\to$", "±": r"$\pm$", "–": "--", "—": "---"},
+}
+# What pdflatex can set with no package.
+_TYPESET = re.compile("(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲųſ\u03a2\xad])[¡-žΑ-ω‘’“”†‡•…‰←↔−∞≈≠≤≥∑∈∇∂ℓ™€]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
-def as_csv(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([_no_formula(cell) for cell in row] for row in [header, *rows])
     return text.getvalue()
 
 
 def as_markdown(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    lines = [[re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(cell)) for cell in row] for row in [header, *rows]]
-    lines.insert(1, ["---"] * len(header))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    head, *body = ([markdown_text(cell) for cell in row] for row in [header, *rows])
+    return markdown_table(head, body, "l" * len(header))
 
 
 def as_latex(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    head, *body = (" & ".join(_latex(_one_line(cell)) for cell in row) + r" \\" for row in [header, *rows])
-    start = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
-    return "\n".join([start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+    head, *body = ([latex_text(cell) for cell in row] for row in [header, *rows])
+    return latex_table(head, [body], "l" * len(header))
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> str:
+    """Of cells that are Markdown already."""
+    rule = ["---:" if side == "r" else "---" for side in alignments]
+    return "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *rows])
+
+
+def latex_table(header: Sequence[str], blocks: Sequence[Sequence[Sequence[str]]], alignments: str) -> str:
+    """Of cells that are LaTeX already. A rule stands above each block of rows."""
+    lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule", " & ".join(header) + r" \\"]
+    for block in filter(None, blocks):
+        lines += [r"\midrule", *(" & ".join(row) + r" \\" for row in block)]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def markdown_text(cell: Cell) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _one_line(cell))
+
+
+def latex_text(cell: Cell) -> str:
+    return re.sub(r"-(?=-)|'(?=')|[^\w .,:;()=+/'-]|[^ -~]|_", _latex_character, _one_line(cell))
+
+
+def _latex_character(found: re.Match[str]) -> str:
+    character = found[0]
+    if character in _LATEX:
+        return _LATEX[character]
+    if character.isascii():
+        # Braces keep two hyphens from becoming a dash.
+        return character + "{}" * (character in "-'")
+    from pylatexenc.latexencode import get_builtin_uni2latex_dict
+
+    macro = _TYPESET.match(character) and get_builtin_uni2latex_dict().get(ord(character))
+    return f"{{{macro}}}" if macro else f"{{[}}U+{ord(character):04X}{{]}}"
 
 
 def _no_formula(cell: Cell) -> Cell:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    """A name that already starts with the apostrophe gets another, so that an import can take one off."""
+    if not isinstance(cell, str):
+        return cell
+    return f"'{cell}" if re.match(r"'*[-=+@]|\s+[-=+@]", cell) else cell.replace("\r", "\n")
 
 
 def _one_line(cell: Cell) -> str:
-    return "" if cell is None else " ".join(str(cell).split())
-
-
-def _latex(text: str) -> str:
-    return re.sub(r"[\\~^&%$#_{}]", lambda special: _LATEX.get(special[0], "\\" + special[0]), text)
+    return "" if cell is None else _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], " ".join(str(cell).split()))

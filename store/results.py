@@ -135,12 +135,23 @@ def save_benchmark(connection: Connection, benchmark: Benchmark, metrics: Sequen
     )
     known = {(metric.key, metric.only_group) for metric in read_metrics(connection, saved_id)}
     new = [metric for metric in metrics if (metric.key, metric.only_group) not in known]
-    rows = [{"position": len(known) + offset, **asdict(metric)} for offset, metric in enumerate(new)]
-    _insert(connection, "metrics", saved_id, ["position", *(column.name for column in fields(Metric))], rows)
+    _add_metrics(connection, saved_id, new, len(known))
     return saved_id
 
 
-def save_results(connection: Connection, benchmark: str, results: Sequence[Result]) -> None:
+def replace_metrics(connection: Connection, benchmark: str, metrics: Sequence[Metric]) -> None:
+    connection.execute("DELETE FROM metrics WHERE benchmark = ?", [benchmark])
+    _add_metrics(connection, benchmark, metrics, 0)
+
+
+def _add_metrics(connection: Connection, benchmark: str, metrics: Sequence[Metric], first_position: int) -> None:
+    rows = [{"position": position, **asdict(metric)} for position, metric in enumerate(metrics, first_position)]
+    _insert(connection, "metrics", benchmark, ["position", *(column.name for column in fields(Metric))], rows)
+
+
+def save_results(
+    connection: Connection, benchmark: str, results: Sequence[Result], import_id: int | None = None
+) -> None:
     connection.execute(
         "DELETE FROM results WHERE benchmark = ? AND id IN (SELECT unnest(?))",
         [benchmark, [result.id for result in results]],
@@ -151,10 +162,11 @@ def save_results(connection: Connection, benchmark: str, results: Sequence[Resul
             "config": {key: setting_text(value) for key, value in result.config.items()},
             "flags": " ".join(result.flags),
             "details": json.dumps(result.details, allow_nan=False),
+            "import_id": import_id,
         }
         for result in results
     ]
-    _insert(connection, "results", benchmark, [column.name for column in fields(Result)], rows)
+    _insert(connection, "results", benchmark, [*(column.name for column in fields(Result)), "import_id"], rows)
 
 
 def set_direction(store: Store, benchmark: str, key: str, direction: Direction, target: float = 0.0) -> None:

@@ -35,7 +35,15 @@ CREATE TABLE results (
     metrics MAP(VARCHAR, DOUBLE) NOT NULL,
     flags VARCHAR NOT NULL,
     details VARCHAR NOT NULL,
-    deleted DOUBLE
+    deleted DOUBLE,
+    import_id INTEGER
+);
+
+CREATE TABLE imports (
+    id INTEGER NOT NULL,
+    benchmark VARCHAR NOT NULL,
+    file VARCHAR NOT NULL,
+    digest VARCHAR NOT NULL
 );
 
 CREATE TABLE jobs (

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from store.ranking import Ranking
-from store.wording import config_text, direction_note
-from tui.cli.output import Format, print_json, print_table
+from store.view_export import export_view
+from store.wording import direction_note
+from tui.cli.output import Format, print_json
 from tui.group_layout import GroupLayout
 from tui.text import Palette, plain
 
@@ -18,20 +19,10 @@ _WIDTH_WHEN_PIPED = 400
 def print_ranking(ranking: Ranking, output: Format, ids: Collection[str] | None = None) -> None:
     if output is Format.TABLE:
         _print_groups(ranking, ids)
-        return
-    rows = list(ranking) if ids is None else ranking.rows_of(ids)
-    if output is Format.JSON:
-        print_json([row.to_json() for row in rows])
-        return
-    keys = list(ranking.board.metrics)
-    cells = [
-        [
-            *(row.result.group, row.rank, row.result.method, row.result.role, row.result.source),
-            *(config_text(row.result.config), " ".join(row.result.flags), *map(row.result.metrics.get, keys)),
-        ]
-        for row in rows
-    ]
-    print_table(["group", "rank", "method", "role", "source", "config", "flags", *keys], cells, output)
+    elif output is Format.JSON:
+        print_json([row.to_json() for row in (ranking if ids is None else ranking.rows_of(ids))])
+    else:
+        sys.stdout.write(export_view(ranking, output, ids=ids))
 
 
 def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:

@@ -1,0 +1,134 @@
+"""A benchmark in one file, with its metrics, results and margins, to hand to a colleague."""
+
+import hashlib
+import json
+import re
+import uuid
+import zlib
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from store.database import Store, records
+from store.errors import StoreError
+from store.files import PARTIAL_SUFFIX, write_whole
+from store.margins import margins_path
+from store.metrics import Metric
+from store.results import Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+
+SUFFIX = ".unlearn"
+VERSION = 1
+_MANIFEST = "benchmark.json"
+_MOST_MANIFEST_BYTES = 512 << 20
+_MOST_MARGINS_BYTES = 4 << 30
+_SOURCES, _ROLES = ("reported", "imported", "measured"), ("method", "original", "retrain")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
+
+    benchmark: Benchmark
+    metrics: list[Metric]
+    results: list[Result]
+
+    @property
+    def margins(self) -> list[str]:
+        named = (result.details.get(key) for result in self.results for key in ("margins", "oracle_margins"))
+        return list(dict.fromkeys(map(str, filter(None, named))))
+
+
+def default_name(benchmark: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", benchmark).strip("-.") or "results"
+
+
+def write_bundle(store: Store, name: str, path: Path) -> Bundle:
+    with store.read() as connection:
+        benchmark = find_benchmark(read_benchmarks(connection), name)
+        rows = records(connection, "SELECT * FROM results WHERE benchmark = ? AND deleted IS NULL", [benchmark.id])
+        bundle = Bundle(benchmark, read_metrics(connection, benchmark.id), list(map(Result.from_record, rows)))
+    manifest = {"version": VERSION, "benchmark": asdict(benchmark), "metrics": list(map(asdict, bundle.metrics))}
+    manifest["results"] = list(map(vars, bundle.results))
+    for margins in bundle.margins:
+        if not margins_path(store, margins).exists():
+            raise StoreError(
+                f"The margins in {margins_path(store, margins)} are missing. Delete or rerun their result."
+            )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+            for margins in bundle.margins:
+                archive.write(margins_path(store, margins), _member(margins), ZIP_STORED)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return bundle
+
+
+def is_bundle(path: Path) -> bool:
+    if path.suffix.lower() == SUFFIX:
+        return True
+    try:
+        with ZipFile(path) as archive:
+            return _MANIFEST in archive.namelist()
+    except (BadZipFile, OSError):
+        return False
+
+
+def read_bundle(path: Path) -> Bundle:
+    try:
+        manifest = json.loads(_read_member(path, _MANIFEST, _MOST_MANIFEST_BYTES), parse_constant=_refuse)
+        if manifest["version"] != VERSION:
+            raise StoreError(f"It has format {manifest['version']}, and this unlearn-tui reads {VERSION}. Upgrade.")
+        bundle = TypeAdapter(Bundle).validate_python(manifest)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise StoreError(f"It is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise StoreError(f"Its {_MANIFEST} is damaged: {error!r}.") from None
+    keys = {metric.key for metric in bundle.metrics if metric.only_group is None}
+    for result in bundle.results:
+        if result.source not in _SOURCES or result.role not in _ROLES or not keys.issuperset(result.metrics):
+            raise StoreError(f"It is damaged: result {result.id!r} has an unknown source, role or metric.")
+    if bundle.benchmark.source not in _SOURCES or not keys or not bundle.results:
+        raise StoreError("It is damaged: its benchmark lacks a known source, metrics or results.")
+    if len({result.id for result in bundle.results}) < len(bundle.results):
+        raise StoreError("It is damaged: two results have one id.")
+    return replace(bundle, benchmark=replace(bundle.benchmark, results=len(bundle.results)))
+
+
+def unpack_margins(store: Store, path: Path, bundle: Bundle) -> None:
+    """A margins file is named after its content, which shows any damage."""
+    for name in bundle.margins:
+        content = _read_member(path, _member(name), _MOST_MARGINS_BYTES)
+        if hashlib.sha256(content).hexdigest()[:24] != name:
+            raise StoreError(f"It is damaged: {_member(name)} is not what was exported.")
+        write_whole(margins_path(store, name), content, durable=True)
+
+
+def _member(margins: str) -> str:
+    return f"margins/{margins}.safetensors"
+
+
+def _read_member(path: Path, name: str, most_bytes: int) -> bytes:
+    if not is_zipfile(path):
+        raise StoreError("It is cut short, or not a file that `unlearn-tui export` wrote.")
+    try:
+        with ZipFile(path) as archive:
+            if (size := archive.getinfo(name).file_size) > most_bytes:
+                raise StoreError(f"Its {name} has {size >> 20:,} MB, over the limit of {most_bytes >> 20:,} MB.")
+            with archive.open(name) as member:
+                return member.read(size)
+    except KeyError:
+        raise StoreError(f"It is damaged: {name} is missing.") from None
+    except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise StoreError(f"It is damaged: {error}.") from None
+
+
+def _refuse(constant: str) -> Any:
+    raise ValueError(constant)

@@ -1,0 +1,189 @@
+"""The current view as text: CSV and JSON for programs, Markdown and LaTeX for papers."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import polars as pl
+
+from store.export import as_csv, latex_table, latex_text, markdown_table, markdown_text
+from store.metrics import Metric
+from store.ranking import Ranking, Row
+from store.wording import MISSING, config_text, decimals, direction_note, number, remarks
+
+SUFFIXES = {"csv": ".csv", "json": ".json", "md": ".md", "latex": ".tex"}
+_SOURCES = {
+    "reported": "As reported by the source, not reproduced",
+    "imported": "Imported",
+    "measured": "Measured with unlearn-tui",
+}
+_MOST_NAMED_SOURCES = 3
+
+
+@dataclass(frozen=True)
+class _Cell:
+    text: str
+    is_number: bool = False
+    is_best: bool = False
+    spread: str = ""
+
+
+@dataclass(frozen=True)
+class _Printed:
+    """One group, in words."""
+
+    title: str
+    note: str
+    header: list[str]
+    alignments: str
+    references: list[list[_Cell]]
+    methods: list[list[_Cell]]
+
+
+def export_view(ranking: Ranking, form: str, hidden: Collection[str] = (), ids: Collection[str] | None = None) -> str:
+    """`form` is a key of SUFFIXES. The ranked metric is never hidden. With `ids`, just those results."""
+    rows = list(ranking) if ids is None else ranking.rows_of(ids)
+    keys = [key for key in ranking.board.metrics if key not in hidden or key == ranking.metric.key]
+    if form == "json":
+        records = [row.to_json() for row in rows]
+        for record in records:
+            record["metrics"] = {key: value for key, value in record["metrics"].items() if key in keys}
+        return json.dumps(records, indent=1, allow_nan=False) + "\n"
+    if form == "csv":
+        return _csv(rows, keys)
+    return "\n".join(map(_markdown if form == "md" else _latex, _printed_groups(ranking, rows, keys)))
+
+
+def _deviations(row: Row) -> Mapping[str, float]:
+    return row.deviations if row.folded_ids else row.result.details.get("deviations", {})
+
+
+def _csv(rows: Sequence[Row], keys: list[str]) -> str:
+    settings = list(dict.fromkeys(key for row in rows for key in row.result.config))
+    spread = [key for key in keys if any(key in _deviations(row) for row in rows)]
+    header = ["group", "rank", "method", "role", "source", "flags", *(f"config.{key}" for key in settings)]
+    lines = (
+        [
+            *(row.result.group, row.rank, row.result.method, row.result.role, row.result.source),
+            " ".join(row.result.flags),
+            *(str(each).lower() if isinstance(each, bool) else each for each in map(row.result.config.get, settings)),
+            *map(row.result.metrics.get, keys),
+            *map(_deviations(row).get, spread),
+        ]
+        for row in rows
+    )
+    return as_csv([*header, *keys, *(f"{key} ±" for key in spread)], lines)
+
+
+def _printed_groups(ranking: Ranking, rows: Sequence[Row], keys: list[str]) -> Iterator[_Printed]:
+    board = ranking.board
+    best = {key: _best_ids(ranking, key) for key in keys}
+    for (group, _), members in groupby(rows, lambda row: (row.result.group, row.result.source)):
+        shown = list(members)
+        present = [key for key in keys if any(key in row.result.metrics for row in shown)]
+        metrics = [ranking.directed(board.metric_in(group, key)) for key in present]
+        texts = {
+            "#": [str(row.rank or "") for row in shown],
+            "Method": [row.result.method for row in shown],
+            "Config": [config_text(row.result.config, ranking.differing_keys) for row in shown],
+        }
+        columns = [(name, [_Cell(text) for text in each]) for name, each in texts.items() if any(each)]
+        columns += [(metric.heading, _figures(shown, metric, best[metric.key], ranking)) for metric in metrics]
+        if any(words := [", ".join(remarks(row, ranking.metric)) for row in shown]):
+            columns.append(("Remarks", [_Cell(text) for text in words]))
+        lines = list(zip(shown, zip(*(cells for _, cells in columns), strict=True), strict=True))
+        yield _Printed(
+            title=", ".join(filter(None, [board.benchmark.title, group])),
+            note=_note(ranking, shown, metrics),
+            header=[name for name, _ in columns],
+            alignments="".join("r" if name == "#" or cells[0].is_number else "l" for name, cells in columns),
+            references=[list(cells) for row, cells in lines if row.result.role != "method"],
+            methods=[list(cells) for row, cells in lines if row.result.role == "method"],
+        )
+
+
+def _best_ids(ranking: Ranking, key: str) -> set[str]:
+    """In each group, the visible rows that would rank first on this metric."""
+    shown = ranking.frame["position"].implode()
+    on_metric = Ranking(ranking.board, replace(ranking.view, metric=key, best_only=False, sort=None)).frame
+    ranks = on_metric.filter(pl.col("position").is_in(shown))
+    best = ranks.filter(pl.col("rank") == pl.col("rank").min().over("group"))
+    return set(ranking.board.frame["id"].gather(best["position"]))
+
+
+def _figures(rows: list[Row], metric: Metric, best: set[str], ranking: Ranking) -> list[_Cell]:
+    key = metric.key
+    places = decimals([row.result.metrics[key] for row in rows if key in row.result.metrics])
+    cells = []
+    for row in rows:
+        value, spread = row.result.metrics.get(key), _deviations(row).get(key)
+        interval = row.result.details.get("intervals", {}).get(key)
+        if spread is None and interval and value is not None and key == ranking.metric.key:
+            spread = round(max(value - interval[0], interval[1] - value), 2)
+        text = "≈" * (value is not None and "estimate" in row.result.flags) + number(value, places)
+        cells.append(_Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places)))
+    return cells
+
+
+def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
+    """Where the figures come from, and how to read them."""
+    details = [row.result.details for row in rows]
+    origins = dict.fromkeys(each.get("paper") or each.get("file", "").rpartition("/")[2] for each in details)
+    named = list(filter(None, origins))
+    origin = "; ".join(named) if len(named) <= _MOST_NAMED_SOURCES else f"{len(named)} sources"
+    ranked, view = ranking.board.metrics[ranking.metric.key], ranking.view
+    sentences = [
+        _SOURCES[rows[0].result.source] + f" ({origin})" * bool(origin),
+        f"{ranked.label}: {direction_note(ranked, view.as_stated)}" * any(each.key == ranked.key for each in metrics),
+        "The best method is in bold"
+        + ", and references, in italics, are not ranked" * any(row.result.role != "method" for row in rows),
+        "→R: nearest retraining is best" * any(each.arrow == "→R" for each in metrics),
+        "A starred column is inferred" * any(each.inferred for each in metrics),
+        "± is the standard deviation over seeds" * any(row.folded_ids for row in rows),
+        f"± on {ranked.label} is its 95% interval" * any("intervals" in each for each in details),
+        "Each method's best setting is shown" * view.best_only,
+        f"Filtered by {view.filter.strip()}" * bool(view.filter.strip()),
+        *dict.fromkeys(each.get("inferred", "").rstrip(".") for each in details),
+    ]
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _markdown(group: _Printed) -> str:
+    def written(cell: _Cell, is_reference: bool) -> str:
+        text = markdown_text(cell.text)
+        text = f"**{text}**" if cell.is_best else text
+        text += f" ± {cell.spread}" * bool(cell.spread)
+        return f"*{text}*" if is_reference and text else text
+
+    rows = [[written(cell, True) for cell in row] for row in group.references]
+    rows += [[written(cell, False) for cell in row] for row in group.methods]
+    table = markdown_table(
+        [name if name == "#" else markdown_text(name) for name in group.header], rows, group.alignments
+    )
+    return f"### {markdown_text(group.title)}\n\n{table}\n{markdown_text(group.note)}\n"
+
+
+def _latex(group: _Printed) -> str:
+    def written(cell: _Cell, is_reference: bool) -> str:
+        text = _latex_number(cell.text) if cell.is_number else latex_text(cell.text)
+        text = rf"\textbf{{{text}}}" if cell.is_best else text
+        text += rf" $\pm$ {_latex_number(cell.spread)}" * bool(cell.spread)
+        return rf"\textit{{{text}}}" if is_reference and text else text
+
+    blocks = [
+        [[written(cell, rows is group.references) for cell in row] for row in rows]
+        for rows in (group.references, group.methods)
+    ]
+    table = latex_table([latex_text(name) for name in group.header], blocks, group.alignments)
+    caption = latex_text(f"{group.title}. {group.note}")
+    return f"\\begin{{table}}[htbp]\n\\centering\n\\caption{{{caption}}}\n{table}\\end{{table}}\n"
+
+
+def _latex_number(text: str) -> str:
+    if text == MISSING:
+        return "---"
+    mantissa, _, exponent = text.partition("e")
+    mantissa = re.sub(r"-", "$-$", mantissa).replace("≈", r"${\approx}$")
+    return mantissa + (rf"${{\times}}10^{{{int(exponent)}}}$" if exponent else "")

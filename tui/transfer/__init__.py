@@ -1,0 +1,1 @@
+"""Importing and exporting, as the command line and the dashboard share them, and the dashboard's dialogs."""

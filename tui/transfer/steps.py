@@ -1,0 +1,55 @@
+"""The steps of an import. They block, so the dashboard runs them in threads."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.jobs.launch import python_path
+from store.database import Store
+from store.errors import StoreError
+from store.importing.options import Options
+from store.importing.plan import Item, Plan, make_plan
+from store.importing.saving import Outcome, choose_benchmarks, save_bundle, save_tables
+
+
+def prepare(store: Store, paths: Sequence[Path], options: Options, benchmark: str | None = None) -> Plan:
+    plan = make_plan(paths, options)
+    choose_benchmarks(store, plan, benchmark)
+    return plan
+
+
+def carry_out(store: Store, plan: Plan, options: Options) -> list[Outcome]:
+    """A file that fails now gets its `problem`, and the others go on."""
+    outcomes = save_tables(store, [item for item in plan.ready if item.readings])
+    for item in plan.ready:
+        try:
+            if item.bundle:
+                outcomes.append(save_bundle(store, item, item.bundle))
+            elif item.ensembles:
+                outcomes.append(Outcome(item, _score(store, item, options.get("convention") or "default")))
+        except StoreError as problem:
+            item.problem = problem
+    return outcomes
+
+
+def _score(store: Store, item: Item, convention: str) -> str:
+    """In another process, because it needs torch."""
+    ensembles = [
+        vars(ensemble) | {"splits": {name: [str(array.path), array.member] for name, array in ensemble.splits.items()}}
+        for ensemble in item.ensembles
+    ]
+    request = {"home": str(store.home), "benchmark": item.benchmark, "convention": convention, "ensembles": ensembles}
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "engine.jobs.import_margins"],
+        input=json.dumps(request),
+        env=os.environ | {"PYTHONPATH": python_path()},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        raise StoreError(done.stderr.strip().rpartition("\n")[2] or "Scoring was killed, perhaps for want of memory.")
+    return done.stdout.split()[-1]
