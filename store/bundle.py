@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
 from store.database import Store, records
 from store.errors import StoreError
 from store.files import PARTIAL_SUFFIX, write_whole
@@ -29,7 +27,7 @@ _SOURCES, _ROLES = ("reported", "imported", "measured"), ("method", "original", 
 
 @dataclass(frozen=True)
 class Bundle:
-    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
+    __pydantic_config__ = {"allow_inf_nan": False}
 
     benchmark: Benchmark
     metrics: list[Metric]
@@ -81,6 +79,8 @@ def is_bundle(path: Path) -> bool:
 
 
 def read_bundle(path: Path) -> Bundle:
+    from pydantic import TypeAdapter, ValidationError
+
     try:
         manifest = json.loads(_read_member(path, _MANIFEST, _MOST_MANIFEST_BYTES), parse_constant=_refuse)
         if manifest["version"] != VERSION:

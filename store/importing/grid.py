@@ -75,7 +75,7 @@ def _header_row(head: list[tuple[str | None, ...]]) -> int:
         cells = list(filter(None, head[at]))
         if any(map(_is_familiar, cells)) and not any(map(is_figure, cells)):
             return at
-        if _count(head[at]) >= widest - 1 and _count(head[at]) > 2:
+        if _count(head[at]) >= widest - 1 and (_count(head[at]) > 2 or head[at][0] is None):
             return at
     return wide[0] if wide else 0
 

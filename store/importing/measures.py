@@ -66,9 +66,11 @@ class MeasureReader:
     def _checked(self, column: str, numbers: Numbers) -> Numbers:
         table = self._table
         if (row := numbers.unread_row) is not None:
-            raise StoreError(
+            raise Question(
                 f"{table.columns[column][row][:40]!r} ({table.where(row, column)}, column {column!r}) is not a number. "
-                "Correct it, or make the column config or ignore it."
+                "Correct the file, unless the column is no metric.",
+                ("column", column),
+                {"config": "the column is a setting", "ignore": "leave the column out"},
             )
         values, units = numbers.values, set(numbers.units)
         bare = values.filter(~table.columns[column].str.contains("%", literal=True)) if units == {"", "%"} else None

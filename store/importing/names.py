@@ -48,7 +48,7 @@ _SETTING = re.compile(
     r"\b(lr|learning ?rate|wd|decay|epochs?|seeds?|batch|batchsize|bs|steps?|iters?|iterations?|alpha|beta\d?|gamma"
     r"|lambda|lam|tau|eta|sigma|rho|delta|epsilon|eps|[αβγλτησρε]|momentum|temperature|temp|dropout|rank|bits|workers"
     r"|layers?|warmup|clip|threshold|sparsity|coeff?|weight|fold|trial|repeat|checkpoint|ckpt|version|year|id|num"
-    r"|dim|width|depth|class|dampening|damping|noise|patience)\b|^[nkrt]$|^n "
+    r"|dim|width|depth|class(es)?|dampening|damping|noise|patience)\b|^[nkrt]$|^n "
 )
 _MEASURED = re.compile(
     r"\b(acc|accuracy|loss|score|rouge\w*|bleu|auc|auroc|f1|precision|recall|error|err|ppl|perplexity|prob|mia|klom|kl"

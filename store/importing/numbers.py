@@ -13,7 +13,7 @@ from store.results import setting_text
 ABSENT = ("-", "--", "---", "–", "—", "−", "n/a", "na", "n.a.", "#n/a", "nan", "null", "not recorded", "not reported")
 _NO_VALUE = {*ABSENT, "none", "todo", "tbd", "oom", "?", "/", "...", "…", "∞", "-∞", "×", "✗", "#div/0!", "#value!"}
 
-_DIGITS = r"(?:\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?"
+_DIGITS = r"(?:\d{1,3}(?:[ '’.,]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
 _UNIT = r"%|ms|s|min|h|[kmg]b|[x×]"
 _CELL = re.compile(
     rf"[~≈]? ?(?P<value>[-+]?{_DIGITS}) ?(?P<unit>{_UNIT})?"
@@ -148,4 +148,5 @@ class NumberReader:
 
 def _tidied(text: str) -> str:
     text = re.sub(r"^[−–]|(?<=[e^(])−", "-", " ".join(text.strip("*_$").split()))
+    text = re.sub(r"^10\^(?=-)", "1e", text)
     return re.sub(r" ?[×x·⋅] ?10\^\(?([-+]?\d+)\)?", r"e\1", re.sub(r"\+/?-|\\pm", "±", text))

@@ -64,6 +64,8 @@ _KEYS |= {
     for spelling in spellings.split(", ")
     for choice in product(*(_SYNONYMS.get(word, word).split() for word in spelling.split()))
     for order in permutations(choice)
+    # ROUGE-F and ROUGE-R are its F-measure and recall.
+    if key in KNOWN or {"f", "r"}.isdisjoint(choice)
 }
 _KEYS |= {squashed(key): key for key in METRICS}
 _FILLERS = ("on", "the", "set", "eval", "final")

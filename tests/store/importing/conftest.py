@@ -1,0 +1,62 @@
+import pytest
+
+from store.board import load_board
+from store.importing.options import Options
+from store.importing.plan import make_plan
+from tui.transfer.steps import carry_out, prepare
+
+
+def _options(answers):
+    """column={"UA": "acc_forget"}, or scale="percent" for an answer that holds for everything."""
+    by_subject = {option: each if isinstance(each, dict) else {"": each} for option, each in answers.items()}
+    return Options({(option, name): answer for option, each in by_subject.items() for name, answer in each.items()})
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="study.csv"):
+        path = tmp_path / "files" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def bring(store):
+    """Imports the paths, and returns the first benchmark's board with `results` and `changes` added."""
+
+    def bring(*paths, benchmark=None, into=store, **answers):
+        options = _options(answers)
+        plan = prepare(into, paths, options, benchmark)
+        outcomes = carry_out(into, plan, options)
+        for item in plan.refused:
+            raise item.problem
+        board = load_board(into, outcomes[0].item.benchmark)
+        board.results = [board.result(position) for position in range(len(board))]
+        board.changes = [outcome.change for outcome in outcomes]
+        return board
+
+    return bring
+
+
+@pytest.fixture
+def read(write):
+    """(method, config, metrics) for each result in a text, without a store."""
+
+    def read(content, name="study.csv", **answers):
+        [item] = make_plan([write(content, name)], _options(answers)).items
+        if item.problem:
+            raise item.problem
+        return [
+            (
+                method,
+                {key: cells[row] for key, cells in reading.config.items() if cells[row] is not None},
+                {each.metric.key: each.values[row] for each in reading.measures if each.values[row] is not None},
+            )
+            for reading in item.readings
+            for row, method in enumerate(reading.rows["method"])
+        ]
+
+    return read

@@ -1,0 +1,90 @@
+"""A plan as the lines of the import dialog, each with the corrections that it offers."""
+
+from dataclasses import dataclass, field
+
+from store.importing.arrays import SIDES
+from store.importing.columns import COMPLEMENT
+from store.importing.options import Question, Topic
+from store.importing.plan import Item, Plan
+from store.importing.spellings import METRICS
+from store.importing.summary import Finding, findings
+from tui.dialogs.picker import Choice
+
+Correction = tuple[Topic, str]
+
+_USES = {
+    "metric": "a measured value",
+    "config": "a setting of the method",
+    "group": "ranks restart for each of its values",
+    "method": "names the method",
+    "ignore": "leave it out",
+}
+_DIRECTIONS = {"higher": "higher is better", "lower": "lower is better", "retrain": "nearest retrain", "0": "nearest 0"}
+_ROLES = {"method": "ranked", "original": "a reference: nothing unlearned", "retrain": "a reference: retrained"}
+_LAYOUTS = {"wide": "a row for each result", "long": "a row for each value", "transposed": "a column for each method"}
+_MOST_METHODS = 200
+
+
+@dataclass
+class Line:
+    kind: str
+    name: str
+    about: str = ""
+    choices: list[Choice] = field(default_factory=list)
+    corrections: dict[str, Correction] = field(default_factory=dict)
+    """By each choice's value."""
+
+    def offer(self, topic: Topic, answers: dict[str, str], prefix: str = "") -> None:
+        for answer, meaning in answers.items():
+            self.choices.append(Choice(prefix + answer, prefix + answer, meaning))
+            self.corrections[prefix + answer] = topic, answer
+
+
+def review(plan: Plan) -> list[Line]:
+    lines = [_refusal(item) for item in plan.refused]
+    if ready := plan.ready:
+        results, names = sum(map(len, ready)), ", ".join(dict.fromkeys(item.benchmark for item in ready))
+        lines.insert(0, Line("import", f"{results:,} result{'s' * (results != 1)} into {names}"))
+    explained: list[list[Finding]] = []
+    for item in ready:
+        lines.append(_file(item))
+        if (found := findings(item)) not in explained:
+            explained.append(found)
+            lines += map(_finding, found)
+    return lines + [Line("passed over", item.path.name, str(item.problem)) for item in plan.passed_over]
+
+
+def _refusal(item: Item) -> Line:
+    if not isinstance(question := item.problem, Question):
+        return Line("refused", item.path.name, str(item.problem))
+    line = Line("question", item.path.name, question.text)
+    line.offer(question.topic, dict(question.choices))
+    return line
+
+
+def _file(item: Item) -> Line:
+    line = Line("file", item.path.name, f"{len(item):,} for {item.benchmark}")
+    if item.ensembles:
+        line.offer(("convention", ""), {"default": "as in KLoM's paper", "easydub": "as in EasyDUB"}, "convention ")
+    elif item.readings:
+        line.offer(("layout", ""), _LAYOUTS, "layout ")
+        line.offer(("decimal", ""), {"point": "1,234.5", "comma": "1.234,5"}, "decimal ")
+        methods = item.readings[0].rows["method"].unique(maintain_order=True).head(_MOST_METHODS)
+        for method in methods:
+            line.offer(("role", method), {role: _ROLES[role] for role in ("original", "retrain")}, f"{method} is ")
+    return line
+
+
+def _finding(finding: Finding) -> Line:
+    line = Line(finding.kind, finding.name, finding.about)
+    if finding.topic is None:
+        return line
+    option, subject = finding.topic
+    if finding.kind == "metric":
+        line.offer(("direction", subject), _DIRECTIONS)
+        line.offer(("scale", subject), {"fraction": "written as 0 to 1", "percent": "written as 0 to 100"})
+    line.offer(finding.topic, {"column": _USES, "role": _ROLES, "array": SIDES | {"ignore": _USES["ignore"]}}[option])
+    if option == "column":
+        known = {key: metric.about for key, metric in METRICS.items()}
+        line.offer(finding.topic, known | {COMPLEMENT: "100 minus the forget accuracy"}, "as ")
+    return line
