@@ -74,7 +74,11 @@ def _csv(rows: Sequence[Row], keys: list[str]) -> str:
         ]
         for row in rows
     )
-    return as_csv([*header, *keys, *(f"{key} ±" for key in spread)], lines)
+    # A metric whose key could be taken for another column says what it is.
+    named = {
+        key: "metrics." * (key in (*header, "paper") or key.startswith(("config.", "metrics."))) + key for key in keys
+    }
+    return as_csv([*header, *named.values(), *(f"{named[key]} ±" for key in spread)], lines)
 
 
 def _printed_groups(ranking: Ranking, rows: Sequence[Row], keys: list[str]) -> Iterator[_Printed]:

@@ -106,8 +106,10 @@ def _is_shared(cells: pl.Series, methods: pl.Series | None) -> bool:
 
 
 def _looks_chosen(cells: pl.Series) -> bool:
-    """A few round numbers, each used again and again, are settings."""
+    """Codes such as 007 are settings, and so are a few round numbers, each used again and again."""
     filled = cells.drop_nulls().head(2000)
+    if filled.str.contains(r"^0\d+$").any():
+        return True
     distinct = filled.unique()
     is_round = all(re.fullmatch(r"-?(\d+([.,]0)?|0[.,]0*\d5?|\d(\.0)?e-\d+)", text, re.IGNORECASE) for text in distinct)
     return is_round and len(filled) >= 4 and len(distinct) <= len(filled) / 2

@@ -96,7 +96,7 @@ class MeasureReader:
     def _heading(self, column: str) -> Heading:
         table = self._table
         if table.is_ours:
-            return Heading(column.removeprefix("metrics.") if table.place == "record" else column)
+            return Heading(column.removeprefix("metrics."))
         heading = read_heading(bare_name(column))
         stated = table.stated.get(column) or table.stated.get(heading.name)
         unit = max(self._numbers[column].units, default="") or heading.unit

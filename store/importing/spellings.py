@@ -67,7 +67,8 @@ _KEYS |= {
     # ROUGE-F and ROUGE-R are its F-measure and recall.
     if key in KNOWN or {"f", "r"}.isdisjoint(choice)
 }
-_KEYS |= {squashed(key): key for key in METRICS}
+# Every paper has its own MIA, so that column keeps its name.
+_KEYS |= {squashed(key): key for key in METRICS if key != "mia"}
 _FILLERS = ("on", "the", "set", "eval", "final")
 _UNLEARNING_ACCURACY = re.compile(r"ua|unlearn(ing)?acc(uracy)?|acc(uracy)?unlearn(ing)?")
 

@@ -66,7 +66,7 @@ def test_an_export_follows_the_filter_and_the_hidden_columns(ranking):
 
 def test_the_source_and_its_disputed_direction_are_noted(store):
     text = export_view(Ranking(load_board(store, "tiny-imagenet-10"), View()), "md")
-    assert "As reported by the source, not reproduced (Spotter" in text and "though the source states" in text
+    assert "As reported by the source, not reproduced (Spotter" in text and "the source states higher" in text
 
 
 def test_no_csv_cell_is_a_formula(awkward, ranking):
@@ -87,7 +87,9 @@ def test_latex_compiles(store, awkward, ranking, tmp_path):
     characters = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2300)]))
     tables.append(as_latex(["name"], [[characters[at : at + 20]] for at in range(0, len(characters), 20)]))
     tables.append(as_latex(["name"], [["[1]"], ["*"], ["[2pt] x"]]))
-    document = "\\documentclass{article}\\usepackage{booktabs}\\begin{document}\n" + "\n".join(tables) + "\\end{document}"
+    document = (
+        "\\documentclass{article}\\usepackage{booktabs}\\begin{document}\n" + "\n".join(tables) + "\\end{document}"
+    )
     (tmp_path / "paper.tex").write_text(document, "ascii")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False)

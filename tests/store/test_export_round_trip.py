@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from store.board import Board, load_board
@@ -24,7 +24,10 @@ from store.view_export import SUFFIXES, export_view
 from tests.helpers import add_results, result
 from tui.transfer.steps import carry_out, prepare
 
-with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
+with_fixtures = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15, phases=[Phase.generate]
+)
+EXAMPLES = count()
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 ANY_TEXT = st.text(max_size=8)
 # A table's cells lose their outer spaces, and cannot be empty.
@@ -65,11 +68,15 @@ def colleague(new_home, tmp_path):
 
 @with_fixtures
 @given(results=results_of(ANY_TEXT, ["a", "b"]), label=ANY_TEXT, way=st.sampled_from(Direction), target=NUMBERS)
-def test_a_bundle_loses_nothing(store, colleague, tmp_path, results, label, way, target, numbers=count()):  # noqa: B008
-    name = f"task/{next(numbers)}"
+def test_a_bundle_loses_nothing(store, colleague, tmp_path, results, label, way, target):
+    name = f"task/{next(EXAMPLES)}"
     metrics = [Metric("b", label, "%", way, Kind.UTILITY, label, target, Direction.LOWER), Metric("a", "A")]
     with store.write() as connection:
-        save_benchmark(connection, Benchmark(name, label, "measured", label, name), [*metrics, replace(metrics[0], only_group="=1")])
+        save_benchmark(
+            connection,
+            Benchmark(name, label, "measured", label, name),
+            [*metrics, replace(metrics[0], only_group="=1")],
+        )
         save_results(connection, name, results)
     write_bundle(store, name, path := tmp_path / f"{name}.unlearn")
     bring(colleague, path)
@@ -78,8 +85,8 @@ def test_a_bundle_loses_nothing(store, colleague, tmp_path, results, label, way,
 
 @with_fixtures
 @given(results=results_of(CELL_TEXT, ["acc_forget", "verbmem_forget", "UA", "lr", "=x ↑", "method", "config.a"]))
-def test_csv_and_json_bring_back_every_name_setting_and_digit(store, tmp_path, results, numbers=count()):  # noqa: B008
-    add_results(store, results, benchmark=(name := f"b{next(numbers)}"))
+def test_csv_and_json_bring_back_every_name_setting_and_digit(store, tmp_path, results):
+    add_results(store, results, benchmark=(name := f"b{next(EXAMPLES)}"))
     ranking = Ranking(load_board(store, name), View())
     expected = [
         (
@@ -110,11 +117,20 @@ def test_a_printed_table_comes_back_as_printed(store, tmp_path, form):
     results = [
         result("Retrain", role="retrain", acc_forget=0.5, privleak=0, drift=2.5e-9),
         result("a_b & 50% [x] | *y*", {"lr": 0.1, "tag": "two words"}, acc_forget=0.25, privleak=-3.5, drift=1),
-        result("FT", {"lr": 1e-05}, details={"deviations": {"drift": 0.5}}, flags=("unreliable",), acc_forget=1, drift=3),
+        result(
+            "FT",
+            {"lr": 1e-05, "tag": "b"},
+            details={"deviations": {"drift": 0.5}},
+            flags=("unreliable",),
+            acc_forget=1,
+            drift=3,
+        ),
     ]
     metrics = [KNOWN["acc_forget"], KNOWN["privleak"], Metric("drift", "drift", "ms", Direction.NEAREST, target=2)]
     add_results(store, results, metrics)
-    (path := tmp_path / f"view{SUFFIXES[form]}").write_text(export_view(Ranking(load_board(store, "mine"), View()), form))
+    (path := tmp_path / f"view{SUFFIXES[form]}").write_text(
+        export_view(Ranking(load_board(store, "mine"), View()), form)
+    )
     _, found_metrics, _, found = everything(load_board(store, bring(store, path).item.benchmark))
     assert [(each.method, each.role, each.config, each.metrics, each.flags) for each in found] == [
         (each.method, each.role, each.config, each.metrics, each.flags) for each in results

@@ -17,7 +17,7 @@ from store.ranking import Ranking
 from store.view_export import SUFFIXES, export_view
 from tui.dialogs.base import Dialog
 from tui.dialogs.picker import Choice
-from tui.launch_form import Field
+from tui.launch_fields import Field
 from tui.text import plain
 from tui.transfer.form import Status, path_input
 from tui.widgets.selector import Selector

@@ -16,7 +16,7 @@ from store.errors import StoreError
 from store.importing.options import Options, Topic
 from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.picker import Picker
-from tui.launch_form import Field
+from tui.launch_fields import Field
 from tui.text import fit, plain
 from tui.transfer.form import Status, path_input
 from tui.widgets.lines import Lines

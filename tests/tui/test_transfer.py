@@ -1,0 +1,68 @@
+"""Importing and exporting, with real key presses and real commands."""
+
+import asyncio
+import json
+
+from tests.dashboard import dashboard
+from tests.helpers import cli_error, cli_json, run_cli
+from tui.transfer.export_dialog import ExportDialog
+from tui.transfer.import_dialog import ImportDialog
+
+TABLE = "method,UA,drift\n[red]GA,97.5,0.25\nFT,90,0.75\n"
+
+
+async def test_the_import_form_asks_takes_corrections_and_imports(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study.csv").write_text(TABLE)
+    async with dashboard(store, (80, 24)) as user:
+        closed = []
+        await user.app.push_screen(ImportDialog(store), closed.append)
+        await user.type("stu", "enter")
+        await user.sees("There is no file or folder stu", "study.csv")
+        await user.press("right", "enter")
+        await user.sees("100 minus it in others")
+        await user.press("down", "enter")
+        await user.sees("2 results into study", "100 − value", "direction unknown")
+        await user.press("end", "enter")
+        await user.type("low", "enter")
+        await user.sees("lower is better")
+        await user.press("home", "enter")
+        await user.until(lambda: closed == ["study"], 20)
+        board = (await asyncio.to_thread(user.session.read, "study")).ranking.board
+        assert (board.values("acc_forget").to_list(), board.metrics["drift"].arrow) == ([2.5, 10], "↓")
+
+
+async def test_the_export_form_writes_copies_and_asks_before_overwriting(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (old := tmp_path / "cifar10-df.tex").write_text("mine")
+    async with dashboard(store, (80, 24)) as user:
+        await user.app.push_screen(ExportDialog(store, user.session.ranking, set()))
+        await user.press("right", "enter")
+        await user.sees("cifar10-df.tex exists")
+        assert old.read_text() == "mine"
+        await user.press("enter")
+        await user.sees("Wrote")
+        assert r"\toprule" in old.read_text()
+
+        await user.app.push_screen(ExportDialog(store, user.session.ranking, set()))
+        await user.press("down", "right", "enter")
+        await user.sees("Copied")
+        assert user.app.clipboard == run_cli("rank cifar10-df --format md").stdout
+
+
+def test_the_commands_ask_import_and_export(store, tmp_path):
+    (tmp_path / "study.csv").write_text(TABLE)
+    (tmp_path / "bad.json").write_text("{")
+    assert "--column UA=100-acc_forget" in cli_error("import study.csv", cwd=tmp_path)
+    assert "as acc_forget" in run_cli("import study.csv --column ua=acc_forget --dry-run", cwd=tmp_path).stdout
+    assert "Unknown benchmark" in cli_error("export study", cwd=tmp_path)
+
+    done = run_cli("import study.csv bad.json --column UA=acc_forget --format json", cwd=tmp_path, check=False)
+    assert (done.returncode, json.loads(done.stdout)["results"]) == (
+        1,
+        2,
+    ) and "bad.json: It is not valid" in done.stderr
+    assert cli_json("export study", cwd=tmp_path)["results"] == 2
+    assert "--force" in cli_error("export study", cwd=tmp_path)
+    colleague = {"UNLEARN_TUI_HOME": str(tmp_path / "colleague")}
+    assert cli_json("import study.unlearn", cwd=tmp_path, env=colleague)["results"] == 2
