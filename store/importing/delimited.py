@@ -21,7 +21,9 @@ _BLOCK_BYTES = 4 << 20
 
 def read_delimited(text: str) -> list[Table]:
     try:
-        _, separator, width = max((_fit(text[:_HEAD_CHARACTERS], each) for each in _SEPARATORS), key=lambda fit: fit[0])
+        _, width, separator = max(
+            (_fit(text[:_HEAD_CHARACTERS], each) for each in _SEPARATORS), key=lambda fit: fit[:2]
+        )
         if width < 2:
             raise NoResults("It holds no table: no commas, semicolons or tabs divide its lines into columns.")
         check_size(text.count("\n"), width)
@@ -35,11 +37,11 @@ def _reader(text: str, separator: str, strict: bool = False) -> "csv.Reader":  #
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _fit(head: str, separator: str) -> tuple[int, str, int]:
+def _fit(head: str, separator: str) -> tuple[int, int, str]:
     """How many of the first rows a separator divides alike, and into how many cells."""
     widths = Counter(len(row) for row in islice(_reader(head, separator), HEAD_ROWS) if len(row) > 1)
     rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 0))
-    return rows, separator, width
+    return rows, width, separator
 
 
 def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
