@@ -166,12 +166,14 @@ class Ensemble:
         return [torch.stack(part) for part in zip(*outputs, strict=True)]
 
     def _one(self, weights: Weights, inputs: Tensor, features: bool) -> tuple[Tensor, ...]:
+        # Looking for tied weights slows every step, so it is done only where there are some.
+        call = partial(functional_call, self.template, weights, inputs, tie_weights=len(weights) < len(self.weights))
         if not features:
-            return (functional_call(self.template, weights, inputs),)
+            return (call(),)
         seen: list[Tensor] = []
         head = self.template.get_submodule(head_name(self.template) or "")
         with head.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
-            return functional_call(self.template, weights, inputs), seen[-1]
+            return call(), seen[-1]
 
     def _own_randomness(self, at: int, train: bool) -> AbstractContextManager[None]:
         """For dropout. An evaluation draws nothing from the member, so it cannot change the training after it."""
