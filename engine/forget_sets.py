@@ -87,7 +87,7 @@ def _parse(text: str, train_size: int) -> ForgetSet:
         if draw and kind == "hardest":
             raise InputError(f"{words} has no other draws: remove the @{draw}.")
         return ForgetSet(kind, words.removesuffix("@1"), (), int(number or 0), int(draw or 1), float(percent or 0))
-    path = Path(text.strip()).expanduser()
+    path = Path(os.path.expanduser(text.strip()))
     if not os.path.isfile(path):  # noqa: PTH113, since Path.is_file raises on a long name.
         raise InputError(f"{text[:200]!r} is neither a forget set nor a file. Use {SYNTAX}.")
     return ForgetSet("file", str(path.resolve()), read_indices(path, train_size))

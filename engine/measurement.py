@@ -20,7 +20,7 @@ from engine.scoring import figures
 from engine.scoring.figures import Figures
 from engine.scoring.floor import Floor, noise_floor
 from engine.scoring.klom import CEILING
-from engine.scoring.noise import noise_warning
+from engine.scoring.noise import FEWEST_MEANINGFUL, noise_warning
 from engine.scoring.reliability import blame, doubt, outlying_members
 
 WORST_EXAMPLES = 100
@@ -185,13 +185,14 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
         measurement.arrays[f"{name}/klom"] = scores
         measurement.arrays[f"{name}/worst"] = scores.argsort(descending=True, stable=True)[:WORST_EXAMPLES]
 
+    models = len(measurement.arrays[f"{next(iter(splits))}/margins"])
     doubts = [reason for key in floors if (reason := doubt(key, values[key], anchored[key], floors[key]))]
     if doubts:
         outliers = outlying_members(torch.cat([measurement.arrays[f"{name}/margins"] for name in splits], 1))
         measurement.flags.append("unreliable")
         measurement.details["outlying_models"] = outliers
         measurement.details["notes"].append(f"Unreliable: {doubts[0]} {blame(outliers)}")
-    elif "estimate" not in measurement.flags:
+    elif "estimate" not in measurement.flags and models >= FEWEST_MEANINGFUL:
         measurement.details["at_floor"] = [key for key, floor in floors.items() if values[key] <= floor.high]
 
 

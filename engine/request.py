@@ -1,6 +1,7 @@
 """What a user asks for, checked against the catalog before anything runs."""
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -230,7 +231,7 @@ def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object])
 def _existing(data: str) -> str:
     if is_source(data):
         return data
-    if not (path := Path(data).expanduser().resolve()).exists():
+    if not (path := Path(os.path.expanduser(data)).resolve()).exists():
         raise InputError(f"There is no file or folder {path}.")
     return str(path)
 

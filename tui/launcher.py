@@ -96,6 +96,8 @@ class Launcher:
             self._dashboard.poller.wake()
 
     def _announce(self, job: Job) -> None:
+        for note in job.outcome.get("notes", ()):
+            self._dashboard.tell(note)
         if job.state == "done" and job.id == self.awaited:
             self.show_outcome(job)
             if job.outcome["reused"] == len(job.outcome["results"]):

@@ -58,6 +58,11 @@ class CacheFolder:
                 )
         return entries
 
+    def never_pruned(self) -> dict[Path, int]:
+        """The bytes in the folders of downloads and of kept weights."""
+        folders = (folder for folder in (self.downloads, self.root / "weights") if folder.is_dir())
+        return {folder: sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) for folder in folders}
+
     def prune(self, unused_days: float = 0, task: str | None = None) -> list[CacheEntry]:
         """Removes and returns the entries unused for so long. Those that a job is building stay."""
         return [

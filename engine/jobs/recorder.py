@@ -21,6 +21,7 @@ from store.database import Store
 from store.margins import save_margins
 from store.metrics import known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
+from store.wording import config_text
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +114,7 @@ class Recorder:
         if not quick:
             self.forget_progress(setting)
         shown = f"KLoM {result.metrics['klom']:.2f}" if "klom" in result.metrics else "no KLoM"
-        log.info("%s %s: %s", info.name, setting, ", ".join([shown, *result.flags]))
+        log.info("%s %s: %s", info.name, config_text(setting), ", ".join([shown, *result.flags]))
         self.evaluated.append(result)
         return result
 

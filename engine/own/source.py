@@ -1,6 +1,7 @@
 """FILE:FUNCTION, and what can be learnt of that function without running its file."""
 
 import ast
+import os
 import re
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
@@ -38,7 +39,7 @@ class Source:
         file, _, function = text.strip().rpartition(".py")
         if not is_source(text) or not function[1:]:
             raise InputError(f"Name a file and a function in it, as in my_file.py:my_function, not {text!r}.")
-        return cls(Path(f"{file}.py").expanduser().resolve(), function[1:])
+        return cls(Path(os.path.expanduser(f"{file}.py")).resolve(), function[1:])
 
     def definition(self) -> ast.FunctionDef | ast.ClassDef:
         body = read_python(self.path)[1].body

@@ -105,7 +105,7 @@ def _files(paths: Sequence[Path]) -> dict[Path, Path | None]:
     """Each file once, with the folder that it was found in unless it was named itself."""
     files: dict[Path, Path | None] = {}
     for given in paths:
-        path = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111
+        path = Path(os.path.realpath(os.path.expanduser(given)))
         if not path.is_dir() and not path.is_file():
             raise StoreError(f"There is no file or folder {given}.")
         for file in _walk(path) if path.is_dir() else [path]:

@@ -61,8 +61,7 @@ def test_doing_nothing_forgets_nothing(bench):
     assert untouched.metrics["cost"] == 0 and untouched.metrics["acc_val"] > 97
     splits = [untouched.metrics[f"klom_{split}"] for split in ("forget", "retain", "val")]
     assert untouched.metrics["klom"] == pytest.approx(sum(splits) / 3)
-    # The originals were evaluated in other groups, so they agree to rounding error and not bit for bit.
-    torch.testing.assert_close(untouched.arrays["val/margins"], Scorer(bench).originals().arrays["val/margins"])
+    assert same_margins(untouched, Scorer(bench).originals())
 
 
 @pytest.mark.parametrize(("name", "most"), [("finetune", 80), ("gradient-ascent", 95), ("random-labels", 10)])
@@ -95,7 +94,7 @@ def test_the_seed_fixes_the_method_and_nothing_else():
     )
     assert same_margins(first, again) and not same_margins(first, other)
     assert torch.equal(benches[0].oracles(12).margins, benches[2].oracles(12).margins)
-    assert "mostly noise" in first.details["notes"][0]
+    assert "mostly noise" in first.details["notes"][0] and "at_floor" not in first.details
 
 
 def test_group_size_changes_results_only_by_rounding():

@@ -76,6 +76,7 @@ def test_bad_index_files(tmp_path, content, cause):
         ("class:0,1,2,3,4,5,6,7,8,9", "all the training data"),
         ("class:10", "classes 0 to 9"),
         ("clas:3", "neither a forget set nor a file"),
+        ("~nobody-here", "neither a forget set nor a file"),
         ("x" * 400, "neither a forget set nor a file"),
     ],
 )

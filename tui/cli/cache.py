@@ -25,6 +25,8 @@ def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     folder = CacheFolder(cache_folder(default_home()))
     size = _print_entries(folder.entries(), output)
     tell(f"{size} in {folder.root}. `unlearn-tui cache prune` frees it and keeps every result.")
+    for path, more in folder.never_pruned().items():
+        tell(f"{_size(more)} more in {path}, which pruning leaves alone.")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Saves a figure as SVG, with its numbers as CSV."""
 
 import io
+import os
 import re
 import warnings
 from dataclasses import replace
@@ -26,7 +27,7 @@ def free_name(title: str) -> str:
 
 def save_figure(figure: Figure, name: str) -> tuple[Path, Path]:
     """Never overwrites."""
-    picture = Path(name.strip().removesuffix(".svg") + ".svg").expanduser().absolute()
+    picture = Path(os.path.expanduser(name.strip().removesuffix(".svg") + ".svg")).absolute()
     numbers = picture.with_suffix(".csv")
     for path in (picture, numbers):
         if path.exists():

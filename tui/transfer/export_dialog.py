@@ -116,7 +116,7 @@ class ExportDialog(Dialog[None]):
         return "Copied the table."
 
     def _write(self, form: str, name: str) -> str:
-        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
+        path = Path(os.path.expanduser(name)).absolute()
         if path.is_dir():
             path /= bundle.default_name(self._ranking.board.benchmark.id) + _SUFFIXES[form]
         if path.exists() and path != self._may_overwrite:

@@ -40,7 +40,7 @@ def path_input(value: str = "", placeholder: str = "") -> Input:
 
 
 def _completed(typed: str) -> str | None:
-    start = os.path.expanduser(typed)  # noqa: PTH111
+    start = os.path.expanduser(typed)
     found = list(islice(iglob(escape(start) + "*"), _MOST_CANDIDATES))  # noqa: PTH207
     if not found or len(found) == _MOST_CANDIDATES:
         return None
