@@ -70,6 +70,7 @@ class Dashboard(App[None], inherit_bindings=False):
             show=False,
             tooltip="Go to the previous benchmark",
         ),
+        Binding("i", "import", "Import", show=False, tooltip="Import result files"),
         Binding("t", "switch_theme", "Theme", show=False, tooltip="Switch between dark and light"),
         Binding("colon,ctrl+p", "command_palette", "Commands", show=False, tooltip="Search all the commands"),
         Binding("question_mark", "help", "Help", tooltip="List the keys"),
@@ -231,6 +232,11 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def action_new(self) -> None:
         self.launcher.open_form(self.session.row.result if self.session.row else None)
+
+    def action_import(self) -> None:
+        from tui.transfer.import_dialog import ImportDialog
+
+        self.push_screen(ImportDialog(self.session.store), lambda name: self.open_benchmark(name) if name else None)
 
     def action_pick_benchmark(self) -> None:
         choices = [

@@ -37,6 +37,7 @@ class ResultsPage(ViewActions, RowActions):
         *RowActions.KEYS,
         Binding("left,h", "scroll_columns(-1)", "Columns left", show=False, tooltip="Scroll the metrics left"),
         Binding("right,l", "scroll_columns(1)", "Columns right", show=False, tooltip="Scroll the metrics right"),
+        Binding("e", "export", "Export", tooltip="Export the table to a file or the clipboard"),
         Binding("w", "save_plot", "Save plot", show=False, tooltip="Save the plot as SVG and CSV"),
         Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or else the marks"),
     ]
@@ -136,6 +137,11 @@ class ResultsPage(ViewActions, RowActions):
         else:
             self.session.marks = []
             self.show()
+
+    def action_export(self) -> None:
+        from tui.transfer.export_dialog import ExportDialog
+
+        self.app.push_screen(ExportDialog(self.session.store, self.session.ranking, self.session.hidden))
 
     def action_show_benchmark(self, index: int) -> None:
         self.dashboard.open_benchmark(self.session.benchmarks[index].id)
