@@ -12,7 +12,7 @@ from pyarrow import csv as arrow_csv
 from store.errors import StoreError
 from store.importing.grid import HEAD_ROWS, grid_of, table_of
 from store.importing.options import NoResults
-from store.importing.table import Table, check_size, text_column
+from store.importing.table import Table, check_size, trimmed
 
 _SEPARATORS = "\t;,|"
 _HEAD_CHARACTERS = 1 << 20
@@ -67,9 +67,8 @@ def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
         odd, lines = grid_of(odd_rows, width), pl.int_range(1, len(usual) + len(odd_rows) + 1, eager=True)
-        grid = pl.DataFrame({"line": lines.filter(~lines.is_in(odd["line"].implode()))}).with_columns(
-            pl.lit(width, pl.Int64).alias("width"), *(text_column(pl.Series(usual[name])).alias(name) for name in names)
-        )
+        lines_of_usual = lines.filter(~lines.is_in(odd["line"].implode())).alias("line")
+        grid = trimmed(pl.DataFrame(usual)).select(lines_of_usual, pl.lit(width, pl.Int64).alias("width"), pl.all())
         if odd_rows:
             check_size(len(lines), odd.width - 2)
             grid = pl.concat([grid, odd], how="diagonal").sort("line")

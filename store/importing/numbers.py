@@ -52,7 +52,10 @@ def is_no_value(text: str) -> bool:
 def share_of_numbers(cells: pl.Series) -> float | None:
     """Among a sample of the cells that hold anything; None where none does."""
     filled = cells.drop_nulls()
-    sample = [text for text in filled.gather_every(len(filled) // _SAMPLED_CELLS + 1) if not is_no_value(text)]
+    sampled = filled.gather_every(len(filled) // _SAMPLED_CELLS + 1)
+    if len(sampled) and sampled.cast(pl.Float64, strict=False).is_finite().fill_null(False).all():
+        return 1.0
+    sample = [text for text in sampled if not is_no_value(text)]
     return sum(map(is_figure, sample)) / len(sample) if sample else None
 
 

@@ -13,7 +13,7 @@ from store.importing.spellings import names_a_metric
 from store.importing.table import Table, check_size
 
 _OUR_HEADER = ["group", "rank", "method", "role", "source", "flags"]
-_ABOUT_A_VALUE = re.compile(r"(ci|err|error|se|sem|stderr|var|min|max|median|count|low|high|lower|upper)\w{0,5}")
+_ABOUT_A_VALUE = re.compile(r"(ci\d*)?(err|error|se|sem|stderr|var|min|max|median|count|low|high|lower|upper)|ci\d*")
 _TUPLE = r"^\(\s*[-+.\deE]+(\s*,\s*[-+.\deE]+){1,5}\s*\)$"
 
 

@@ -60,10 +60,13 @@ class Table:
             each.update({name: cells.filter(rows) for name, cells in each.items()})
 
 
+def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(pl.all().str.strip_chars()).select(pl.when(pl.all() != "").then(pl.all()))
+
+
 def text_column(cells: pl.Series | Iterable[str | None]) -> pl.Series:
-    text = pl.col("cells").str.strip_chars()
     frame = pl.DataFrame({"cells": cells if isinstance(cells, pl.Series) else list(cells)}, {"cells": pl.String})
-    return frame.select(pl.when(text != "").then(text)).to_series().alias("")
+    return trimmed(frame).to_series().alias("")
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -75,6 +75,11 @@ def test_a_long_table_gives_each_result_its_lines_and_deviations(write, bring):
     assert [metric.heading for metric in board.metrics.values()] == ["x ↓", "y ↑"]
 
 
+def test_a_long_table_keeps_its_settings_and_drops_its_statistics(read):
+    results = read("method,seed,variant,metric,value,ci_low\nGA,1,a,RA,90,80\nGA,1,a,FA,5,4\nGA,2,a,RA,91,81\n")
+    assert [config for _, config, _ in results] == [{"seed": "1", "variant": "a"}, {"seed": "2", "variant": "a"}]
+
+
 def test_mean_and_std_columns_are_one_metric(write, bring):
     [result] = bring(write("method,forget_acc_mean,forget_acc_std\nGA,0.5,0.25\n"), scale="fraction").results
     assert (result.metrics, result.details["deviations"]) == ({"acc_forget": 50}, {"acc_forget": 25})
