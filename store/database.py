@@ -101,7 +101,7 @@ class Store:
         """Creates the store or brings it up to date first. One from a later release is left untouched."""
         version = 0
         if self.path.exists():
-            connection = duckdb.connect(self.path, read_only=read_only, config=_SETTINGS)
+            connection = _open(self.path, read_only)
             [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
             if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
                 return connection
@@ -112,7 +112,7 @@ class Store:
                 f"{len(MIGRATIONS)}. Upgrade unlearn-tui."
             )
         self._upgrade(version)
-        return duckdb.connect(self.path, read_only=read_only, config=_SETTINGS)
+        return _open(self.path, read_only)
 
     def _upgrade(self, version: int) -> None:
         # Imported here because it writes through the modules that import this one.
@@ -121,7 +121,7 @@ class Store:
         self.claim_host()
         # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
         path = self.path if version else self.home / f"new-{uuid.uuid4().hex}.duckdb"
-        with duckdb.connect(path, config=_SETTINGS) as connection:
+        with _open(path, read_only=False) as connection:
             connection.begin()
             for script in MIGRATIONS[version:]:
                 connection.execute(script.read_text("utf-8"))
@@ -131,6 +131,13 @@ class Store:
             connection.commit()
             connection.execute("CHECKPOINT")
         path.replace(self.path)
+
+
+def _open(path: Path, read_only: bool) -> Connection:
+    connection = duckdb.connect(path, read_only=read_only, config=_SETTINGS)
+    # DuckDB would draw it on standard output when a statement takes seconds.
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 @cache

@@ -95,8 +95,6 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
             )
         if new:
             rows = pa.concat_tables(rows_of(item, each) for (item, _), each in zip(new, ids, strict=True))
-            # DuckDB may draw its bar on standard output when a statement takes seconds.
-            connection.execute("SET enable_progress_bar = false")
             connection.register("new_rows", rows.combine_chunks())
             connection.execute("INSERT INTO results BY NAME SELECT * FROM new_rows")
     return outcomes

@@ -1,12 +1,9 @@
 """Importing and exporting, with real key presses and real commands."""
 
-import asyncio
 import json
 
 from tests.dashboard import dashboard
 from tests.helpers import cli_error, cli_json, run_cli
-from tui.transfer.export_dialog import ExportDialog
-from tui.transfer.import_dialog import ImportDialog
 
 TABLE = "method,UA,drift\n[red]GA,97.5,0.25\nFT,90,0.75\n"
 
@@ -15,8 +12,7 @@ async def test_the_import_form_asks_takes_corrections_and_imports(store, tmp_pat
     monkeypatch.chdir(tmp_path)
     (tmp_path / "study.csv").write_text(TABLE)
     async with dashboard(store, (80, 24)) as user:
-        closed = []
-        await user.app.push_screen(ImportDialog(store), closed.append)
+        await user.press("i")
         await user.type("stu", "enter")
         await user.sees("There is no file or folder stu", "study.csv")
         await user.press("right", "enter")
@@ -27,8 +23,8 @@ async def test_the_import_form_asks_takes_corrections_and_imports(store, tmp_pat
         await user.type("low", "enter")
         await user.sees("lower is better")
         await user.press("home", "enter")
-        await user.until(lambda: closed == ["study"], 20)
-        board = (await asyncio.to_thread(user.session.read, "study")).ranking.board
+        await user.until(lambda: user.session.benchmark.id == "study", 20)
+        board = user.session.board
         assert (board.values("acc_forget").to_list(), board.metrics["drift"].arrow) == ([2.5, 10], "↓")
 
 
@@ -36,7 +32,7 @@ async def test_the_export_form_writes_copies_and_asks_before_overwriting(store, 
     monkeypatch.chdir(tmp_path)
     (old := tmp_path / "cifar10-df.tex").write_text("mine")
     async with dashboard(store, (80, 24)) as user:
-        await user.app.push_screen(ExportDialog(store, user.session.ranking, set()))
+        await user.press("e")
         await user.press("right", "enter")
         await user.sees("cifar10-df.tex exists")
         assert old.read_text() == "mine"
@@ -44,7 +40,7 @@ async def test_the_export_form_writes_copies_and_asks_before_overwriting(store, 
         await user.sees("Wrote")
         assert r"\toprule" in old.read_text()
 
-        await user.app.push_screen(ExportDialog(store, user.session.ranking, set()))
+        await user.press("e")
         await user.press("down", "right", "enter")
         await user.sees("Copied")
         assert user.app.clipboard == run_cli("rank cifar10-df --format md").stdout

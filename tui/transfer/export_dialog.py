@@ -37,7 +37,6 @@ _MOST_COPIED_BYTES = 74_000
 
 class ExportDialog(Dialog[None]):
     DEFAULT_CSS = """
-    ExportDialog #dialog Field Input { width: 1fr; }
     ExportDialog #dialog Field .hint { display: none; }
     """
     BINDINGS = [

@@ -31,7 +31,6 @@ _KIND_WIDTH, _NAME_WIDTH = 12, 26
 
 class ImportDialog(Dialog[str]):
     DEFAULT_CSS = """
-    ImportDialog #dialog Field Input { width: 1fr; }
     ImportDialog #dialog Field .hint { display: none; }
     ImportDialog #understood { height: 55vh; margin-top: 1; }
     """
