@@ -49,6 +49,7 @@ class Bench:
     """Keeps data and margins in memory, so that it pays to keep one between evaluations."""
 
     knows_examples = True
+    precision = PRECISION
 
     def __init__(
         self,
@@ -76,6 +77,18 @@ class Bench:
         self.workshop = Workshop(cache, group_size or task.group_size, task.eval_size, weight_bytes, report)
         self._known: dict[object, Outputs] = {}
         self._prepared: dict[object, Prepared] = {}
+
+    @property
+    def label(self) -> str:
+        return self.task.label
+
+    @property
+    def about(self) -> str:
+        return self.task.about
+
+    @property
+    def forget_size(self) -> int:
+        return len(self.splits["forget"])
 
     @cached_property
     def splits(self) -> Splits:

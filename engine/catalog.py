@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from engine.errors import unknown
+from engine.errors import InputError, unknown
 from engine.options import Option, Value
 from engine.own.source import Source, is_source
 
-Need = Literal["classes", "head", "noise", "oracles", "datamodels"]
+Need = Literal["classes", "head", "noise", "oracles", "datamodels", "inference"]
 """A forget set of whole classes, a last linear layer, a noise-marked forget set, or models trained beforehand.
-A method that needs oracles or datamodels has an option of that name, which says how many."""
+A method that needs oracles or datamodels has an option of that name, which says how many.
+One that needs inference acts there, and makes no checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ class MethodInfo:
     """By kind of model, the defaults that differ from those in `options`."""
     source: str = ""
     """FILE:FUNCTION, for a user's own method."""
+    shares: str = ""
+    """An option other than epochs, all of whose values one run serves."""
+
+    @property
+    def shared_option(self) -> str:
+        return self.shares or "epochs" * self.stops_at_any_epoch
 
     def option(self, name: str) -> Option:
         words = name.strip().replace("-", "_")
@@ -85,12 +92,25 @@ class TaskInfo:
     """Too quick to be worth a forecast."""
     is_published: bool = False
     """Its originals and oracles are read from files, not trained."""
+    downloads: bool = False
+    """It has data of its own, even if `train_size` is not known."""
+    forget_sets: tuple[str, ...] = ()
+    """Those that come with the data, by name."""
+    ensemble_size: int = 100
+    """Unless the user gives another."""
+
+    @property
+    def is_classifier(self) -> bool:
+        """Only these have quick estimates and forecasts, and take a user's own code."""
+        return self.family == "classifier"
 
     def model(self, name: str = "") -> ModelInfo:
         """A user's own model gets the defaults of the default one."""
         default = self.models[0] if self.models else ModelInfo("", "", ())
         if is_source(name) and not self.is_published:
             return ModelInfo(name, "your own", default.kinds)
+        if name and not self.is_classifier and any(option.name == "model" for option in self.options):
+            return replace(default, name=name)
         for model in self.models:
             if _letters(model.name) == _letters(name):
                 return model
@@ -128,6 +148,8 @@ class Catalog:
     def method(self, task: TaskInfo, name: str, model: str = "") -> MethodInfo:
         """Also finds a method by the name that a paper gives it, or by FILE:FUNCTION."""
         if is_source(name):
+            if not task.is_classifier:
+                raise InputError(f"A method of your own runs on classifier tasks only, and {task.name} is not one.")
             return self.own_method(Source.parse(name))
         candidates = [method for method in self.methods if method.family == task.family]
         for method in sorted(candidates, key=lambda method: method.name != name):

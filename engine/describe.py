@@ -8,13 +8,14 @@ import torch
 from engine.catalog import Catalog
 from engine.methods import methods
 from engine.metrics import EXTRAS
-from engine.tasks import tasks
+from engine.tasks import every_task
 
 
 def describe() -> Catalog:
     gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    infos = [task.info for task in every_task().values()]
     return Catalog(
-        tasks=tuple(task.info for task in sorted(tasks().values(), key=lambda task: not task.takes_seconds)),
+        tasks=tuple(sorted(infos, key=lambda task: (not task.takes_seconds, not task.is_classifier))),
         methods=tuple(method.info for method in methods().values()),
         gpus=tuple(f"GPU-{torch.cuda.get_device_properties(index).uuid}" for index in gpus),
         metrics=tuple(extra.info for extra in EXTRAS.values()),

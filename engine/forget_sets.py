@@ -19,7 +19,8 @@ _MOST_EXAMPLES = 2**31
 @dataclass(frozen=True)
 class ForgetSet:
     kind: str
-    """class, random, hardest, file, noisy (random, and marked with noise before training) or set (a published one)."""
+    """class, random, hardest, file, noisy (random, and marked with noise before training), set (one of EasyDUB's)
+    or named (one that comes with the data)."""
     words: str
     """How a user would type it."""
     values: tuple[int, ...] = ()

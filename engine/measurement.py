@@ -52,7 +52,7 @@ class Scorer:
         measurement.metrics |= ulira(forget[::2], forget[1::2])
         floors = floors_for(splits, self.models, self.models, self.convention)
         measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
-        measurement.details |= _floor_details(floors)
+        measurement.details |= floor_details(floors)
         measurement.details["notes"].append("Its KLoM is the simulated noise floor.")
         return measurement
 
@@ -101,7 +101,7 @@ class Scorer:
     def _score(self, outputs: Outputs, quick: bool) -> Measurement:
         bench, splits = self.bench, self.bench.quick_splits if quick else self.bench.splits
         if not outputs.margins.isfinite().all():
-            return self._diverged(outputs)
+            return diverged(outputs.margins, self._cost(outputs))
         oracle = _in_order(bench.oracles(self.models), splits).margins.to(bench.device)
         unlearned, sizes = outputs.margins.to(bench.device), [len(split) for split in splits.values()]
         measurement = self._describe(outputs, splits)
@@ -140,11 +140,6 @@ class Scorer:
             measurement.details["notes"].append(warning)
         return measurement
 
-    def _diverged(self, outputs: Outputs) -> Measurement:
-        broken = int((~outputs.margins.isfinite().all(1)).sum())
-        note = f"Diverged: {broken} of the first {len(outputs.margins)} models gave NaN or infinite margins."
-        return Measurement(self._cost(outputs), ["diverged"], {"notes": [f"{note} Try a lower learning rate."]})
-
     def _cost(self, outputs: Outputs) -> dict[str, float]:
         cost = {
             "cost": 100 * (outputs.passes.double().mean().item() / self._retraining()),
@@ -154,6 +149,12 @@ class Scorer:
 
     def _retraining(self) -> float:
         return self.bench.oracles(self.models).passes.double().mean().item()
+
+
+def diverged(margins: Tensor, cost: dict[str, float]) -> Measurement:
+    broken = int((~margins.isfinite().all(1)).sum())
+    note = f"Diverged: {broken} of the first {len(margins)} models gave NaN or infinite margins."
+    return Measurement(cost, ["diverged"], {"notes": [f"{note} Try a lower learning rate."]})
 
 
 def floors_for(splits: Splits, oracles: int, unlearned: int, convention: Convention) -> dict[str, Floor]:
@@ -174,7 +175,7 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
     )
     per_example = _by_split(scored.per_example.cpu(), splits)
     measurement.metrics = values | {"klom_anchored": anchored["klom"]} | measurement.metrics
-    measurement.details |= _floor_details(floors) | {
+    measurement.details |= floor_details(floors) | {
         "intervals": {
             key: [max(0, value - widths[key]), min(CEILING, value + widths[key])] for key, value in values.items()
         },
@@ -196,7 +197,7 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
         measurement.details["at_floor"] = [key for key, floor in floors.items() if values[key] <= floor.high]
 
 
-def _floor_details(floors: dict[str, Floor]) -> dict[str, Any]:
+def floor_details(floors: dict[str, Floor]) -> dict[str, Any]:
     return {
         "floor": floors["klom"].p95,
         "floors": {key: floor.p95 for key, floor in floors.items()},

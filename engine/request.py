@@ -45,7 +45,12 @@ RECIPE = (
     Option("train_lr", "float", 0.0, "their peak learning rate; 0 leaves it to the model", low=0),
     Option("train_batch_size", "int", 0, "their batch size; 0 leaves it to the model", 0, 1_000_000),
 )
-_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE)}
+HUB_MODEL = Option("model", "str", "", "a Hugging Face name or a folder; empty leaves it to the task")
+CHECKPOINTS = (
+    Option("original", "str", "", "a model that is already trained on everything"),
+    Option("retrained", "str", "", "and one that is trained without the forget set"),
+)
+_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE, *CHECKPOINTS)}
 
 _FORGET_KINDS: dict[Need, tuple[tuple[str, ...], str]] = {
     "classes": (("class", "file"), "a forget set of whole classes, such as class:3"),
@@ -80,6 +85,8 @@ class Request:
     """The user's own `method`, `model` and `data`, as they were at launch."""
     own_options: tuple[Option, ...] = ()
     """Those of the user's own method."""
+    usual_models: int = 100
+    """The task's default."""
 
     @property
     def settings(self) -> list[Setting]:
@@ -107,7 +114,7 @@ class Request:
             words += ["--metric", name]
         for name, value in setting.items():
             words += ["--set", f"{name}={value}"]
-        for option in (MODELS, SEED, DRAW, CONVENTION, GROUP_SIZE):
+        for option in (replace(MODELS, default=self.usual_models), SEED, DRAW, CONVENTION, GROUP_SIZE):
             if (value := getattr(self, option.name)) != option.default:
                 words += [f"--{option.name.replace('_', '-')}", str(value)]
         return shlex.join(words + ["--quick"] * quick + ["--keep-weights"] * self.keep_weights)
@@ -153,11 +160,12 @@ def make_request(
     for name in run_options.keys() - _RUN_OPTIONS.keys():
         raise unknown("option", name, _RUN_OPTIONS)
     chosen: dict[str, Any] = {
-        name: option.parse(str(run_options.get(name, option.default))) for name, option in _RUN_OPTIONS.items()
+        name: option.parse(str(run_options.get(name, option.default)))
+        for name, option in (_RUN_OPTIONS | {MODELS.name: models_option(task_info)}).items()
     }
-    words = task_info.default_forget if forget is None else forget
-    sizes = (0, 0) if task_options.keys() & {"data", "subset"} else (task_info.classes, task_info.train_size)
-    forget_set = parse_forget_set(words, *sizes)
+    if not task_info.is_classifier:
+        quick, chosen[PROMOTE.name] = False, size
+    forget_set = _forget_set(task_info, task_info.default_forget if forget is None else forget, task_options)
     for name, needs in {method_info.name: method_info.needs, **metrics}.items():
         for need in _FORGET_KINDS.keys() & needs:
             if forget_set.kind not in _FORGET_KINDS[need][0]:
@@ -174,8 +182,28 @@ def make_request(
         task_options=task_options,
         code={role: take_snapshot(Source.parse(text)) for role, text in sources.items() if is_source(text)},
         own_options=method_info.options if method_info.source else (),
+        usual_models=task_info.ensemble_size,
         **chosen,
     )
+
+
+def models_option(task: TaskInfo) -> Option:
+    """Beyond classifiers, one model a side is enough for the metrics other than KLoM."""
+    return replace(MODELS, default=task.ensemble_size, low=MODELS.low if task.is_classifier else 1)
+
+
+def _forget_set(task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
+    if (name := words.strip().lower()) in task.forget_sets:
+        return ForgetSet("named", name)
+    if task.forget_sets and ":" not in words and not os.path.isfile(Path(words.strip()).expanduser()):  # noqa: PTH113
+        raise unknown("forget set", name[:200], task.forget_sets)
+    sizes = (0, 0) if task_options.keys() & {"data", "subset"} else (task.classes, task.train_size)
+    forget = parse_forget_set(words, *sizes)
+    if not task.is_classifier and forget.kind in ("hardest", "noisy", "set"):
+        raise InputError(
+            f"{forget.words} is for classifiers. Use {task.default_forget}, random:10% or a file of indices."
+        )
+    return forget
 
 
 def variant_words(task_options: Setting) -> tuple[str, ...]:
@@ -186,7 +214,7 @@ def variant_words(task_options: Setting) -> tuple[str, ...]:
             return Source.parse(value).name
         if name == DATA.name:
             return Path(value).name.lstrip(".").partition(".")[0]
-        return f"{name.removeprefix('train_')}={value}" if name.startswith("train_") else value
+        return f"{name.removeprefix('train_')}={value}" if name.startswith("train_") else Path(value).name
 
     return tuple(word(name, str(value)) for name, value in task_options.items())
 
@@ -216,15 +244,25 @@ def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object])
     chosen: Setting = {}
     for option in task.options:
         value = option.parse(str(given.get(option.name) or option.default))
-        if option.name == MODEL.name:
+        if option in (HUB_MODEL, *CHECKPOINTS):
+            is_folder = value and os.path.isdir(folder := Path(str(value)).expanduser())  # noqa: PTH112
+            value = (
+                str(folder.resolve())
+                if is_folder
+                else ""
+                if (option, value) == (HUB_MODEL, task.model().name)
+                else value
+            )
+        elif option.name == MODEL.name:
             model = catalog.model(task, str(value))
             value = "" if model == task.model() else model.name
         elif option.name == DATA.name and value:
             value = _existing(catalog.registered.get(DATA.name, {}).get(str(value), str(value)))
         if value != option.default:
             chosen[option.name] = str(Source.parse(str(value))) if is_source(str(value)) else value
-    if not task.train_size and DATA.name not in chosen:
-        raise InputError(f"The {task.name} task has no data of its own. Give --data PATH or --data FILE.py:FUNCTION.")
+    if not (task.train_size or task.downloads or DATA.name in chosen):
+        remedy = "--data PATH" + " or --data FILE.py:FUNCTION" * task.is_classifier
+        raise InputError(f"The {task.name} task has no data of its own. Give {remedy}.")
     return chosen
 
 

@@ -169,7 +169,7 @@ def train(
     return alternate(models, [Pass(examples, loss, batch_size)], optimiser, epochs, schedule)
 
 
-def finish(epochs: Iterable[None]) -> None:
+def finish(epochs: Iterable[object]) -> None:
     for _ in epochs:
         pass
 

@@ -10,7 +10,7 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.suggester import SuggestFromList
-from textual.widgets import Input, Static
+from textual.widgets import Input, Label, Static
 
 from engine.catalog import Catalog, MethodInfo, TaskInfo
 from engine.errors import InputError
@@ -26,12 +26,12 @@ from engine.request import (
     DRAW,
     KEEP_WEIGHTS,
     MODEL,
-    MODELS,
     QUICK_MODELS,
     RECIPE,
     SEED,
     Request,
     make_request,
+    models_option,
 )
 from engine.scoring.noise import noise_warning
 from store.database import Store
@@ -43,7 +43,7 @@ from tui.launch_fields import Field, Section, option_field
 from tui.text import plain
 from tui.widgets.selector import Selector
 
-_RUN_OPTIONS = (MODELS, SEED, DRAW, CONVENTION, KEEP_WEIGHTS)
+_RUN_OPTIONS = (SEED, DRAW, CONVENTION, KEEP_WEIGHTS)
 _PAUSE_BEFORE_FORECAST = 0.5
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
@@ -70,13 +70,15 @@ class LaunchForm(Dialog[int]):
         tasks = [Choice(task.name, task.name, task.about) for task in catalog.tasks]
         self._task_field = Field("task", Selector("Task", tasks, draft.task))
         self._variant = Section(self._variant_fields(draft.run_options))
-        self._forget = Field("forget", text_input(draft.forget), "class:3, random:10%, hardest:50, a file")
+        self._forget = Field("forget", text_input(draft.forget), self._forget_hint)
         self._method = self._method_field(draft.method)
         self._options = Section(self._option_fields(draft.options), id="options")
         self._mode = Field("mode", Selector("Mode", _MODES, "quick"), "quick estimates from 10 models")
         self._run_options = [
-            option_field(option, draft.run_options.get(option.name, option.default)) for option in _RUN_OPTIONS
+            option_field(option, draft.run_options.get(option.name, option.default))
+            for option in (models_option(self._chosen_task), *_RUN_OPTIONS)
         ]
+        self._usual_models, self._mode.display = self._chosen_task.ensemble_size, self._chosen_task.is_classifier
         devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
         self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
@@ -109,6 +111,11 @@ class LaunchForm(Dialog[int]):
         is_task = event.selector is self._task_field.editor
         if is_task:
             self._forget.editor.value = self._chosen_task.default_forget
+            self._forget.query_one(".hint", Label).update(Content(self._forget_hint))
+            self._mode.display = self._chosen_task.is_classifier
+            if self._usual_models != self._chosen_task.ensemble_size:
+                self._usual_models = self._chosen_task.ensemble_size
+                self._run_options[0].editor.value = str(self._usual_models)
             self._variant.fields = self._variant_fields({})
             names = [method.name for method in self._catalog.methods_for(self._chosen_task)]
             keeps = self._method.value in names or is_source(self._method.value)
@@ -147,6 +154,12 @@ class LaunchForm(Dialog[int]):
     @property
     def _chosen_task(self) -> TaskInfo:
         return self._catalog.task(self._task_field.value)
+
+    @property
+    def _forget_hint(self) -> str:
+        if (task := self._chosen_task).is_classifier:
+            return "class:3, random:10%, hardest:50, a file"
+        return ", ".join([*(task.forget_sets or [task.default_forget]), "random:10%", "a file"])
 
     def _described(self, name: str) -> MethodInfo:
         """A user's file may be broken or gone. The verdict then says so."""
@@ -214,7 +227,7 @@ class LaunchForm(Dialog[int]):
         if self._task_field.editor.has_focus:
             about = task.about
         elif self._forget.editor.has_focus:
-            about = f"What to forget: {SYNTAX}."
+            about = f"What to forget: {SYNTAX if task.is_classifier else self._forget_hint}."
         elif self._options.is_for(self.focused):
             about = "Several values, such as 0.01,0.1,0.3, make a sweep. " + about
         self._about.update(Content(plain(f"{self._draft.note} {about}".strip())))
@@ -233,7 +246,7 @@ class LaunchForm(Dialog[int]):
             plan = f"a sweep of {count} settings, " + (
                 "the best promoted" if request.promote < count else "all in full"
             )
-        warning = noise_warning(request.models) or ""
+        warning = "KLoM needs more than one model." if request.models == 1 else noise_warning(request.models) or ""
         self._verdict.update(
             Content.assemble((" Launch ", "bold reverse $primary"), f" {plan}. ", (warning, "$warning"))
         )

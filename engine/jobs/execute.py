@@ -5,24 +5,25 @@ from typing import Any
 
 import torch
 
-from engine.bench import Bench
 from engine.cohort import Report
 from engine.downloads import Depot
+from engine.family import AnyBench
 from engine.images.files import stamp
 from engine.jobs.cache_folder import CacheFolder
 from engine.jobs.disk_cache import DiskCache
 from engine.jobs.recorder import Recorder
 from engine.jobs.sweep import run_settings, sweep
-from engine.opening import open_bench, open_method
+from engine.opening import open_any_bench, open_method
 from engine.own.loading import Importer
 from engine.request import Request
+from engine.tasks import every_task
 from store.database import Store
 
 
 class Executor:
     def __init__(self, store: Store, device: torch.device) -> None:
         self._store, self._device = store, device
-        self._warm: dict[object, Bench] = {}
+        self._warm: dict[object, AnyBench] = {}
 
     def run(self, request: Request, cache: Path, report: Report) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
@@ -49,16 +50,16 @@ class Executor:
         outcome = {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
         return outcome | ({"notes": recorder.notes} if recorder.notes else {})
 
-    def _bench(self, request: Request, cache: Path, report: Report, importer: Importer) -> Bench:
+    def _bench(self, request: Request, cache: Path, report: Report, importer: Importer) -> AnyBench:
         """One with the user's own model or data is never reused: their code may read files that have changed."""
-        data = Path(str(request.task_options.get("data", "")))
-        files = stamp(data) if "data" in request.task_options and data.exists() else None
+        paths = (Path(str(value)) for value in request.task_options.values())
+        files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
         key = request.task, str(request.task_options), files, request.forget, request.draw, request.group_size, cache
         bench = self._warm.pop(key, None)
         self._warm.clear()
         depot = Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
-        bench = bench or open_bench(request, depot, self._device, importer)
+        bench = bench or open_any_bench(request, depot, self._device, importer)
         bench.workshop.report = report
-        if request.code.keys() <= {"method"} and not bench.task.is_published:
+        if request.code.keys() <= {"method"} and not every_task()[request.task].info.is_published:
             self._warm[key] = bench
         return bench

@@ -12,10 +12,13 @@ from typing import Any
 
 import torch
 
-from engine.bench import PRECISION, Bench, Keeping
+from engine.bench import Keeping
 from engine.digest import digest
-from engine.measurement import Measurement, Scorer
-from engine.methods import Method, methods
+from engine.family import AnyBench
+from engine.measurement import Measurement
+from engine.methods import Method
+from engine.opening import built_in_method, open_scorer
+from engine.options import Value
 from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from store.database import Store
 from store.margins import save_margins
@@ -27,21 +30,21 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self, store: Store, bench: Bench, request: Request, method: Method | None = None) -> None:
+    def __init__(self, store: Store, bench: AnyBench, request: Request, method: Method | None = None) -> None:
         """`method` stands in for the built-in one that the request names."""
         self.store, self.bench, self.request = store, bench, request
-        self.method = method or methods()[bench.task.family, request.method]
-        self._scorer = Scorer(bench, request.models, request.convention, request.metrics)
+        self.method = method or built_in_method(request)
+        self._scorer = open_scorer(bench, request, request.metrics)
         self._group = ", ".join(
-            [f"{request.models} models"]
+            [f"{request.models} model{'s' * (request.models > 1)}"]
             + [request.convention] * (request.convention != "default")
             + [f"draw {request.draw}"] * (request.draw > 1)
         )
         self._benchmark = Benchmark(
-            id=f"{bench.task.label}/{request.forget.label}",
-            title=f"{bench.task.label} {request.forget.label}",
+            id=f"{bench.label}/{request.forget.label}",
+            title=f"{bench.label} {request.forget.label}",
             source="measured",
-            about=f"{bench.task.about}. Forgets {len(bench.splits['forget']):,} examples",
+            about=f"{bench.about}. Forgets {bench.forget_size:,} examples",
             fingerprint=bench.fingerprint,
         )
         self.benchmark_id = self._benchmark.id
@@ -87,21 +90,26 @@ class Recorder:
     def forget_progress(self, setting: Setting) -> None:
         self.bench.workshop.cache.drop(self.bench.run_key(self.method, setting, self.request.seed))
 
-    def evaluate(self, setting: Setting, quick: bool, also_epochs: Iterable[int] = ()) -> Result:
+    def evaluate(self, setting: Setting, quick: bool, also: Iterable[Value] = ()) -> Result:
         request, quick = self.request, self._is_quick(quick)
-        scorer, keeps, stored = self._scorer, request.keep_weights, self.stored([setting]).get(self.result_id(setting))
+        extras, keeps, stored = (
+            request.metrics,
+            request.keep_weights,
+            self.stored([setting]).get(self.result_id(setting)),
+        )
         if stored:
             # The new result loses nothing that the stored one has.
-            scorer = replace(scorer, extras=sorted({*request.metrics, *stored.details.get("extra_metrics", ())}))
+            extras = tuple(sorted({*extras, *stored.details.get("extra_metrics", ())}))
             keeps, quick = keeps or _has_weights(stored), quick and "estimate" in stored.flags
             if (note := self.rerun_note(stored)) and note not in self.notes:
                 self.notes.append(note)
                 log.info(note)
         keeping = Keeping.NOTHING if not keeps else Keeping.REPLACE if request.again else Keeping.REUSE
-        measurement = scorer.method(self.method, setting, request.seed, quick, also_epochs, keeping)
+        scorer = open_scorer(self.bench, request, extras)
+        measurement = scorer.method(self.method, setting, request.seed, quick, also, keeping)
         info = self.method.info
         measurement.details |= {"fidelity": info.fidelity, "version": info.version, "seed": request.seed}
-        measurement.details["command"] = replace(request, metrics=tuple(scorer.extras)).command(setting, quick)
+        measurement.details["command"] = replace(request, metrics=extras).command(setting, quick)
         if keeps:
             key = self.bench.run_key(self.method, setting, request.seed)
             measurement.details["weights"] = self.bench.workshop.cache.kept_at(key)
@@ -127,15 +135,15 @@ class Recorder:
         return quick and self.request.models > QUICK_MODELS
 
     def _new_references(self) -> list[Result]:
-        """The group's reference rows, unless the store has them for these very oracles."""
+        """The group's reference rows, unless the store has them for these very oracles, as only margins can show."""
         if self._oracle_margins:
             return []
         ids = [digest(self._group, role) for role in ("retrain", "original")]
         with self.store.read() as connection:
             stored = [result for each in ids if (result := read_result(connection, self.benchmark_id, each))]
         retrain = self._result(ids[0], "oracles", "retrain", {}, self._scorer.oracles())
-        self._oracle_margins = retrain.details["margins"]
-        if len(stored) < len(ids) or stored[0].details["margins"] != self._oracle_margins:
+        self._oracle_margins = retrain.details.get("margins")
+        if len(stored) < len(ids) or stored[0].details.get("margins", "") != self._oracle_margins:
             return [retrain, self._result(ids[1], "original", "original", {}, self._scorer.originals())]
         if set(self.request.metrics) <= set(stored[1].details.get("extra_metrics", ())):
             return []
@@ -151,7 +159,11 @@ class Recorder:
             details["oracle_margins"] = self._oracle_margins or details["margins"]
         details |= {name: getattr(request, name) for name in ("task", "models", "convention", "draw")}
         details |= {"task_options": request.task_options} if request.task_options else {}
-        details |= {"forget": request.forget.words, "precision": PRECISION, **_environment(self.bench.device)}
+        details |= {
+            "forget": request.forget.words,
+            "precision": self.bench.precision,
+            **_environment(self.bench.device),
+        }
         details |= {"group_size": self.bench.workshop.group_size, "created": f"{datetime.now(UTC):%FT%TZ}"}
         return Result(
             result_id,

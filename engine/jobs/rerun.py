@@ -9,6 +9,8 @@ from engine.errors import InputError
 from engine.request import CODE_VERSION, Request, make_request
 from store.results import Result
 
+_LANGUAGE_METRICS = {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "usr", "identity_alignment"}
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -41,7 +43,8 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
             run_options["metrics"] = ",".join(details["extra_metrics"])
         options = {key: value for key, value in result.config.items() if key not in ("seed", CODE_VERSION)}
         return Draft(details["task"], details.get("method_source", name), details["forget"], options, run_options)
-    for task in sorted(catalog.tasks, key=lambda task: task.train_size or inf):
+    family = "language" if result.metrics.keys() & _LANGUAGE_METRICS else "classifier"
+    for task in sorted(catalog.tasks, key=lambda task: (task.family != family, task.train_size or inf)):
         if method := _method_named(catalog, task, name):
             note = f"{result.method} was {result.source} elsewhere. This runs {method} on {task.name}."
             return Draft(task.name, method, task.default_forget, note=note)
@@ -58,6 +61,8 @@ def confirmation(catalog: Catalog, benchmark: str, result: Result) -> Request:
     """New originals, oracles and method seed: a sweep's winner owes some of its score to all three."""
     if (result.source, result.role) != ("measured", "method"):
         raise InputError("Only a method measured here can be confirmed on fresh seeds.")
+    if result.details["models"] == 1:
+        raise InputError("A confirmation compares KLoM, which one model does not have.")
     draft = draft_of(catalog, result)
     fresh = {name: draft.run_options[name] + 1 for name in ("seed", "draw")}
     request = _request(catalog, replace(draft, run_options=draft.run_options | fresh))
@@ -70,7 +75,7 @@ def _request(catalog: Catalog, draft: Draft) -> Request:
 
 def _first_method(catalog: Catalog, task: str) -> str:
     methods = catalog.methods_for(catalog.task(task))
-    return next((method.name for method in methods if method.name == "finetune"), methods[0].name)
+    return next((method.name for method in methods if method.name in ("finetune", "npo")), methods[0].name)
 
 
 def _method_named(catalog: Catalog, task: TaskInfo, name: str) -> str | None:

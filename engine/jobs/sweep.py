@@ -22,6 +22,8 @@ def sweep(recorder: Recorder) -> str | None:
     settings = {recorder.result_id(setting): setting for setting in request.settings}
     is_exhaustive = request.promote >= len(settings)
     run_settings(recorder, list(settings.values()), quick=not is_exhaustive)
+    if request.models == 1:  # There is no KLoM to win by.
+        return None
     promoted = 0
     while candidate := _next_to_promote(_ranked(recorder, settings), promoted, request.promote):
         promoted += 1
@@ -35,7 +37,7 @@ def sweep(recorder: Recorder) -> str | None:
 
 
 def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> None:
-    """Runs those that the store lacks. Settings that differ only in their epochs share one pass."""
+    """Runs those that the store lacks. Settings that differ only in the method's shared option share one pass."""
     stored = recorder.stored(settings)
     todo = [each for each in settings if not recorder.answers(stored.get(recorder.result_id(each)), quick)]
     log.info("%d of %d settings are already in the store", len(settings) - len(todo), len(settings))
@@ -43,14 +45,13 @@ def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> No
         recorder.prepare()
     for setting in todo if recorder.request.again else ():
         recorder.forget_progress(setting)
-    shares_passes = recorder.method.info.stops_at_any_epoch
-    if shares_passes:
-        todo.sort(key=lambda setting: -int(setting["epochs"]))
+    if shared := recorder.method.info.shared_option:
+        todo.sort(key=lambda setting: -float(setting[shared]))
     for done, setting in enumerate(todo):
-        alike = [other for other in todo[done:] if shares_passes and other | {"epochs": 0} == setting | {"epochs": 0}]
+        alike = [other for other in todo[done:] if shared and other | {shared: 0} == setting | {shared: 0}]
         name = f"{len(todo)} settings" if len(todo) > 1 else recorder.method.info.name
         with _phase(recorder, name, done, len(todo)):
-            recorder.evaluate(setting, quick, [int(other["epochs"]) for other in alike])
+            recorder.evaluate(setting, quick, [other[shared] for other in alike])
 
 
 def _ranked(recorder: Recorder, settings: dict[str, Setting]) -> list[Result]:

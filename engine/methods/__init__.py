@@ -20,7 +20,7 @@ from engine.tasks import Task
 from engine.training import over
 
 Fidelity = Literal["reference", "reconstruction", "stand-in"]
-Function = Callable[..., Iterator[None] | None]
+Function = Callable[..., Iterator[float | None] | None]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,11 @@ class Method:
 
 
 def method(
-    fidelity: Fidelity, aliases: tuple[str, ...] = (), needs: tuple[Need, ...] = (), **defaults: dict[str, Value]
+    fidelity: Fidelity,
+    aliases: tuple[str, ...] = (),
+    needs: tuple[Need, ...] = (),
+    shares: str = "",
+    **defaults: dict[str, Value],
 ) -> Callable[[Function], Method]:
     """Declares a method. Its keyword arguments are its options, and `aliases` its names in papers.
 
@@ -66,7 +70,8 @@ def method(
     `resnet={"lr": 1e-4}`; each task's models say which kinds they are.
 
     A generator with an `epochs` option must yield after each epoch, in the state that a run of just that
-    many epochs would end in. A sweep then scores a list of epochs in one pass.
+    many epochs would end in. A sweep then scores a list of epochs in one pass. A language method that
+    `shares` another option instead yields each of that option's values, in the state that the value gives.
     """
 
     def declare(function: Function) -> Method:
@@ -81,9 +86,11 @@ def method(
             aliases=aliases,
             version=digest(inspect.getsource(module))[:8],
             stops_at_any_epoch=inspect.isgeneratorfunction(function)
+            and not shares
             and any(option.name == "epochs" for option in options),
             needs=needs,
             defaults=defaults,
+            shares=shares,
         )
         return Method(info, function)
 

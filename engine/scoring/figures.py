@@ -34,10 +34,15 @@ def summarise(scores: Tensor, sizes: Sequence[int]) -> Tensor:
     return torch.cat([splits, splits.mean(0, keepdim=True)])
 
 
-def measure(oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning) -> Figures:
-    """The interval is for the mean figure over runs with other originals, oracles and seeds."""
-    scores, anchored = klom(oracle, unlearned, convention), klom(oracle, unlearned, "anchored")
-    error = _subsampling_error(oracle, unlearned, sizes, convention)
+def measure(
+    oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning, lengths: Tensor | None = None
+) -> Figures:
+    """The interval is for the mean figure over runs with other originals, oracles and seeds.
+
+    With `lengths`, each example is so many columns, a sequence's positions, and scores their mean.
+    """
+    scores, anchored = _scores(oracle, unlearned, convention, lengths), _scores(oracle, unlearned, "anchored", lengths)
+    error = _subsampling_error(oracle, unlearned, sizes, convention, lengths)
     return Figures(scores, summarise(scores, sizes), summarise(anchored, sizes), _FULL_WIDTH * error)
 
 
@@ -59,17 +64,28 @@ def estimate(oracle: Tensor, original: Tensor, unlearned: Tensor, sizes: Sequenc
     return Figures(torch.stack(scores).mean(0), figures.mean(0), anchored.mean(0), _QUICK_WIDTH * error)
 
 
-def _subsampling_error(oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning) -> Tensor:
+def _scores(oracle: Tensor, unlearned: Tensor, binning: Binning, lengths: Tensor | None) -> Tensor:
+    scores = klom(oracle, unlearned, binning)
+    return scores if lengths is None else torch.segment_reduce(scores, "mean", lengths=lengths.to(scores.device))
+
+
+def _subsampling_error(
+    oracle: Tensor, unlearned: Tensor, sizes: Sequence[int], convention: Binning, lengths: Tensor | None = None
+) -> Tensor:
     """Draws models without replacement: a bootstrap's duplicates would empty bins and raise the score."""
     generator = torch.Generator().manual_seed(0)
     splits = [
         split[:: -(-len(split) // _MOST_SUBSAMPLED_EXAMPLES)] for split in torch.arange(sum(sizes)).split(list(sizes))
     ]
-    sides = [side[:, torch.cat(splits)] for side in (oracle, unlearned)]
+    columns = torch.cat(splits)
+    if lengths is not None:
+        is_kept = torch.isin(torch.arange(len(lengths)), columns).repeat_interleave(lengths)
+        columns, lengths = is_kept.nonzero().squeeze(1), lengths[columns]
+    sides = [side[:, columns] for side in (oracle, unlearned)]
     figures = []
     for _ in range(_SUBSAMPLES):
         first, second = (
             side[torch.randperm(len(side), generator=generator)[: int(_SUBSAMPLED_SHARE * len(side))]] for side in sides
         )
-        figures.append(summarise(klom(first, second, convention), [len(split) for split in splits]))
+        figures.append(summarise(_scores(first, second, convention, lengths), [len(split) for split in splits]))
     return torch.stack(figures).std(0) * (_SUBSAMPLED_SHARE / (1 - _SUBSAMPLED_SHARE)) ** 0.5

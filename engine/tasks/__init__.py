@@ -13,6 +13,7 @@ from engine.data import Data, Examples
 from engine.digest import digest
 from engine.downloads import Download
 from engine.ensemble import Ensemble
+from engine.family import FamilyTask
 from engine.options import Option
 from engine.pixels import Pixels
 from engine.training import Pass, Sgd, alternate, finish, fit_labels
@@ -106,7 +107,7 @@ class Task:
 
     @property
     def info(self) -> TaskInfo:
-        shared = {each.name: getattr(self, each.name) for each in fields(TaskInfo)}
+        shared = {each.name: getattr(self, each.name) for each in fields(TaskInfo) if hasattr(self, each.name)}
         return replace(TaskInfo(**shared), models=tuple(model.info for model in self.models))
 
     @property
@@ -120,6 +121,11 @@ class Task:
 
 
 @cache
-def tasks() -> dict[str, Task]:
+def every_task() -> dict[str, Task | FamilyTask]:
     modules = (importlib.import_module(found.name) for found in pkgutil.iter_modules(__path__, f"{__name__}."))
-    return {module.task.name: module.task for module in modules}
+    return {module.task.info.name: module.task for module in modules}
+
+
+def tasks() -> dict[str, Task]:
+    """The classifiers'."""
+    return {name: task for name, task in every_task().items() if isinstance(task, Task)}

@@ -19,7 +19,7 @@ Forget = Annotated[
     typer.Option(help="class:3, class:0,1, random:100, random:10%, hardest:50, noisy:2%, set:2 or a file of indices."),
 ]
 Options = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="An option of the method.")]
-Models = Annotated[int, typer.Option(help="Models in each ensemble.")]
+Models = Annotated[int | None, typer.Option(help="Models in each ensemble: 100, or 1 for a Hugging Face model.")]
 Seed = Annotated[int, typer.Option(help="Seeds the method, not the originals or oracles.")]
 Draw = Annotated[int, typer.Option(help="Which independent set of originals and oracles.")]
 Convention = Annotated[str, typer.Option(help="default or easydub.")]
@@ -28,7 +28,9 @@ GroupSize = Annotated[int, typer.Option(help="Models run at once; 0 leaves it to
 Again = Annotated[bool, typer.Option("--again", help="Run even what the store already holds.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id and return at once.")]
 Data = Annotated[str, typer.Option(help="A file, a folder, FILE.py:FUNCTION or a registered name; else it downloads.")]
-Model = Annotated[str, typer.Option(help="One of the task's models, FILE.py:FUNCTION or a registered name.")]
+Model = Annotated[str, typer.Option(help="One of the task's, FILE.py:FUNCTION, a registered or Hugging Face name.")]
+Original = Annotated[str, typer.Option(help="A language model that is already trained on everything.")]
+Retrained = Annotated[str, typer.Option(help="One that is trained without the forget set.")]
 Subset = Annotated[int, typer.Option(help="Training examples to use; 0 uses all.")]
 TrainEpochs = Annotated[int, typer.Option(help="Epochs for originals and oracles; 0 leaves it to the model.")]
 TrainRate = Annotated[float, typer.Option(help="Their peak learning rate; 0 leaves it to the model.")]
@@ -39,7 +41,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the expected 
 
 _RUN_OPTIONS = (
     *("models", "seed", "draw", "convention", "group_size", "promote", "keep_weights"),
-    *("data", "model", "subset", "train_epochs", "train_lr", "train_batch_size"),
+    *("data", "model", "original", "retrained", "subset", "train_epochs", "train_lr", "train_batch_size"),
 )
 
 
@@ -82,10 +84,12 @@ def run(
     forget: Forget = None,
     options: Options = None,
     config: Annotated[Path | None, typer.Option(help="An experiment file of data-unlearning-bench.")] = None,
-    models: Models = 100,
+    models: Models = None,
     quick: Annotated[bool, typer.Option("--quick", help="Unlearn 10 models and estimate the score.")] = False,
     data: Data = "",
     model: Model = "",
+    original: Original = "",
+    retrained: Retrained = "",
     subset: Subset = 0,
     train_epochs: TrainEpochs = 0,
     train_lr: TrainRate = 0,
@@ -123,10 +127,12 @@ def sweep(
     method: Annotated[str, typer.Option(help=_METHOD_HELP)],
     forget: Forget = None,
     options: Annotated[list[str] | None, typer.Option("--set", metavar="K=V1,V2", help="Values to try.")] = None,
-    models: Models = 100,
+    models: Models = None,
     promote: Annotated[int, typer.Option(help="Most settings to run in full; their number runs them all.")] = 3,
     data: Data = "",
     model: Model = "",
+    original: Original = "",
+    retrained: Retrained = "",
     subset: Subset = 0,
     train_epochs: TrainEpochs = 0,
     train_lr: TrainRate = 0,
@@ -168,7 +174,7 @@ def _from_file(
 
 
 def _run_options(context: typer.Context) -> dict[str, object]:
-    given = {name: context.params[name] for name in _RUN_OPTIONS if name in context.params}
+    given = {name: context.params[name] for name in _RUN_OPTIONS if context.params.get(name) is not None}
     return given | {"metrics": ",".join(context.params["metrics"] or ())}
 
 

@@ -1,0 +1,180 @@
+"""A language task with a forget set: its originals, its retrained models, and methods applied to the originals."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import cast
+
+import torch
+
+from engine.bench import Keeping
+from engine.cache import KEPT, Entry
+from engine.catalog import TaskInfo
+from engine.cohort import Cohort, View, Workshop
+from engine.digest import digest
+from engine.downloads import Depot
+from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
+from engine.errors import InputError
+from engine.images.files import stamp
+from engine.language.corpus import Corpus, exam_of, tokenised
+from engine.language.hub import Pretrained
+from engine.language.losses import Term
+from engine.language.metrics import examine
+from engine.language.models import Models
+from engine.language.network import Network
+from engine.language.run import Run
+from engine.language.sequences import Sequences
+from engine.language.tiny import Tiny
+from engine.language.training import Plan, fit
+from engine.methods import Method
+from engine.request import SUBSET, Request, Setting
+from engine.scoring.floor import Floor
+
+_REVISION = 1
+"""Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
+_PRETRAINING = Plan(lr=1e-2, epochs=60, batch_size=32, decays=True, warm_up=2)
+_TINY_GROUP = {"cpu": 20, "cuda": 100}
+_LABELS = {Stream.ORIGINALS: "originals", Stream.ORACLES: "oracles", Stream.TEACHERS: "floor models"}
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where the models come from."""
+
+    network: Network
+    base: str = ""
+    """The pretrained checkpoint."""
+    pretraining: Sequences | None = None
+    """Or the data to make one from."""
+    checkpoints: tuple[str, ...] = ()
+    """An original and a retrained model, in place of fine-tuning."""
+
+
+class LanguageBench:
+    def __init__(
+        self,
+        task: TaskInfo,
+        request: Request,
+        corpus: Corpus,
+        start: Start,
+        recipe: Plan,
+        depot: Depot,
+        device: torch.device,
+    ) -> None:
+        self.label, self.about, self.device, self.start = request.task_label, task.about, device, start
+        self._name, self._draw, self._words, self._recipe = task.name, request.draw, request.forget.label, recipe
+        network = self.network = start.network
+        if size := int(request.task_options.get(SUBSET.name, 0)):
+            corpus = corpus.sliced(size)
+        self.forget, self.retain = tokenised(corpus.forget, network), tokenised(corpus.retain, network)
+        self._retained = self.retain + tokenised(corpus.also_retained, network)
+        # In an order that the forget set does not change, so that forget sets share their originals.
+        self._everything = Sequences(sorted([*self.forget.pairs, *self._retained.pairs]))
+        self.exam = exam_of(corpus, self.forget, self.retain, network)
+        self.forget_size = len(self.forget)
+        self.floors: dict[object, dict[str, Floor]] = {}
+        self._known: dict[tuple[Stream, int], Entry] = {}
+
+        weights = network.template.state_dict().values()
+        self.precision = str(next(iter(weights)).dtype).removeprefix("torch.")
+        self._model_key = _REVISION, *map(_version, (start.base, *start.checkpoints))
+        self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
+        self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.exam))
+        size = 4 * sum(int(data.starts[-1]) for data in self.exam.scored.values())
+        self._view = View(f"exam-{self.fingerprint}", lambda models, _: examine(cast(Models, models), self.exam), size)
+        group = (request.group_size or _TINY_GROUP[device.type]) if isinstance(network, Tiny) else 1
+        self.workshop = Workshop(depot.cache, group, 1, sum(weight.nbytes for weight in weights), depot.report)
+
+    def trained(self, stream: Stream, count: int) -> Entry:
+        """What the exam found of the originals, the oracles or (as TEACHERS) the models that show the floor."""
+        if (stream, count) not in self._known:
+            made = self.workshop.collect(self._cohort(stream), count, [self._view])
+            if not made["margins"].isfinite().all():
+                raise InputError(f"The {_LABELS[stream]} of {self._name} diverged. Lower their rate with --train-lr.")
+            self._known[stream, count] = made
+        return self._known[stream, count]
+
+    def unlearned(
+        self, method: Method, setting: Setting, seed: int, count: int, also: Iterable[float], keeping: Keeping
+    ) -> Entry:
+        """On its way it caches the runs with those other values of the method's shared option."""
+        shared, key, also = method.info.shared_option, self.run_key(method, setting, seed), list(also)
+
+        def train(models: Ensemble) -> Iterator[str]:
+            states = method.function(self.run_of(cast(Models, models), also), **setting)
+            for epoch, state in enumerate(states if inspect.isgenerator(states) else (), start=1):
+                if (value := epoch if state is None else state) in also and value != setting[shared]:
+                    yield self.run_key(method, setting | {shared: value}, seed)
+            yield key
+
+        about = f"{method.info.name} on {self._words}"
+        cohort = Cohort(key, method.info.name, about, lambda members: self.originals(members, seed), train, False)
+        if keeping is not Keeping.NOTHING:
+            cohort = replace(cohort, keep_weights=True, weights_kind=KEPT, restores=keeping is Keeping.REUSE)
+        return self.workshop.collect(cohort, count, [self._view])
+
+    def run_of(self, models: Models, also: Sequence[float] = ()) -> Run:
+        def retrain(models: Models) -> None:
+            fit(models, [Term(self._retained)], self._recipe)
+
+        return Run(models, self.forget, self.retain, lambda: stack([self._base()], torch.device("cpu")), retrain, also)
+
+    def originals(self, members: Sequence[int], seed: int = 0) -> Models:
+        cohort = self._cohort(Stream.ORIGINALS)
+        if self.start.checkpoints:
+            weights = [self._checkpoint(self.start.checkpoints[0])]
+        else:
+            weights = self.workshop.weights(cohort, members)
+        return self._models(weights, Stream.METHOD, members, seed)
+
+    def run_key(self, method: Method, setting: Setting, seed: int) -> str:
+        inputs = self._cohort(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version
+        return f"{self._name}/runs/{digest(*inputs, setting, seed)}"
+
+    def _cohort(self, stream: Stream) -> Cohort:
+        is_original, given = stream is Stream.ORIGINALS, self.start.checkpoints
+        data = digest(self._task_key, is_original or self.forget.pairs, stream, self._draw, self.precision)
+        key = f"{self._name}/{stream.name.lower()}/{data}"
+
+        def start(members: Sequence[int]) -> Models:
+            weights = self._checkpoint(given[not is_original]) if given else self._base()
+            return self._models([weights] * len(members), stream, members)
+
+        def train(models: Ensemble) -> Iterator[str]:
+            if not given:
+                fit(cast(Models, models), [Term(self._everything if is_original else self._retained)], self._recipe)
+            yield key
+
+        about = (
+            f"{self.label}{f' without {self._words}' * (not is_original)}{f' (draw {self._draw})' * (self._draw > 1)}"
+        )
+        return Cohort(key, _LABELS[stream], about, start, train, keep_weights=is_original and not given)
+
+    def _models(self, weights: list[Weights], stream: Stream, members: Sequence[int], seed: int = 0) -> Models:
+        self.network.release()
+        return Models(self.network, stack(weights, self.device), member_rngs(stream, members, self._draw, seed))
+
+    def _checkpoint(self, name: str) -> Weights:
+        return cast(Pretrained, self.network).weights_of(name)
+
+    def _base(self) -> Weights:
+        network, data = self.network, self.start.pretraining
+        if not isinstance(network, Tiny) or data is None:
+            return self._checkpoint(self.start.base)
+        key = f"{self._name}/base/{digest(self._model_key, data.pairs)}"
+
+        def start(members: Sequence[int]) -> Models:
+            rngs = member_rngs(Stream.ORIGINALS, members, draw=0)
+            return Models(network, stack(initial_weights(network.build, rngs), self.device), rngs)
+
+        def train(models: Ensemble) -> Iterator[str]:
+            fit(cast(Models, models), [Term(data)], _PRETRAINING)
+            yield key
+
+        return self.workshop.weights(Cohort(key, "pretraining", "the base model", start, train), [0])[0]
+
+
+def _version(name: str) -> object:
+    """A folder's files may be saved over."""
+    return (name, stamp(Path(name))) if name and Path(name).is_dir() else name

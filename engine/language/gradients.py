@@ -1,0 +1,57 @@
+"""What R2F and its baselines share (arXiv 2512.07374): one step along a gradient that is averaged over views."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from engine.ensemble import Weights
+from engine.language.losses import Term, token_losses
+from engine.language.models import Models
+from engine.language.network import Edit
+from engine.language.run import Run
+from engine.language.sequences import Batch, Sequences
+from engine.language.training import gradient
+from engine.options import About
+
+Step = Annotated[float, About("length of the step; one gradient serves a sweep over it", low=0)]
+Rank = Annotated[int, About("rank of the adapters", low=1, high=1024)]
+Views = Annotated[int, About("views of each prompt to average over", low=1, high=100)]
+
+_DROPPED = 0.1
+
+
+def dropout(models: Models, where: Tensor) -> Edit:
+    """Another view of the input: a tenth of the embeddings' coordinates are dropped at those tokens."""
+    threshold = torch.special.ndtri(torch.tensor(_DROPPED)).item()
+
+    def edit(embeddings: Tensor) -> Tensor:
+        dropped = embeddings * (models.normal(*embeddings.shape[1:]) > threshold) / (1 - _DROPPED)
+        return torch.where(where.unsqueeze(3), dropped, embeddings)
+
+    return edit
+
+
+def mean_gradient(models: Models, data: Sequences, views: int = 1) -> Weights:
+    """Of the NLL, for the blocks' matrices. The first view is the text itself."""
+
+    def viewed(models: Models, batch: Batch) -> Tensor:
+        is_other = batch.is_prompt & (batch.rows >= len(data)).unsqueeze(2)
+        return batch.token_mean(token_losses(models.logits(batch, dropout(models, is_other)), batch))
+
+    term = Term(Sequences(list(data.pairs) * views), viewed) if views > 1 else Term(data)
+    return gradient(models, term, models.network.matrices())
+
+
+def adapter(models: Models, size: int, rank: int) -> Tensor:
+    """Random orthonormal columns, members × size × rank."""
+    return torch.linalg.qr(models.normal(size, rank).cpu()).Q
+
+
+def step_along(run: Run, direction: Weights, step: float) -> Iterator[float]:
+    """Moves each member by that Euclidean distance."""
+    start = run.models.snapshot()
+    squares = torch.stack([each.float().square().sum((1, 2)) for each in direction.values()])
+    length = squares.sum(0).sqrt().clamp(min=1e-30).view(-1, 1, 1)
+    return run.move({name: start[name] for name in direction}, lambda name: -direction[name].float() / length, step)

@@ -1,0 +1,154 @@
+"""Turns what the exam found into a result: MUSE's metrics and, for an ensemble, teacher-forcing KLoM."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.bench import Keeping, Splits
+from engine.cache import Entry
+from engine.ensemble import Stream
+from engine.errors import InputError
+from engine.language.bench import LanguageBench
+from engine.language.network import Network
+from engine.language.sequences import Tokens
+from engine.measurement import Measurement, add_klom, diverged, floor_details
+from engine.methods import Method
+from engine.request import Convention, Setting
+from engine.scoring import figures
+from engine.scoring.figures import Figures
+from engine.scoring.floor import Floor
+from engine.scoring.klom import klom
+from engine.scoring.noise import noise_warning
+
+# The floor is one run's figure, and a perfect run another, so the two differ by more than either does from their mean.
+_BAND_WIDTH = 2**0.5
+_TOKENS_OF_CONTEXT = 4
+
+
+@dataclass(frozen=True)
+class LanguageScorer:
+    bench: LanguageBench
+    models: int
+    convention: Convention = "default"
+
+    def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
+        for stream in (Stream.ORIGINALS, Stream.ORACLES, Stream.TEACHERS)[: 2 + (self.models > 1)]:
+            self._trained(stream)
+
+    def oracles(self) -> Measurement:
+        measurement = self._describe(self._trained(Stream.ORACLES))
+        if self.models > 1:
+            floors = self._floors()
+            measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
+            measurement.details |= floor_details(floors)
+            measurement.details["notes"].append("Its KLoM is the noise floor: that of independent retrained models.")
+        return measurement
+
+    def originals(self) -> Measurement:
+        measurement = self._score(self._trained(Stream.ORIGINALS))
+        measurement.metrics |= {"cost": 0.0, "seconds": 0.0}
+        return measurement
+
+    def method(
+        self,
+        method: Method,
+        setting: Setting,
+        seed: int = 0,
+        quick: bool = False,
+        also: Iterable[float] = (),
+        keeping: Keeping = Keeping.NOTHING,
+    ) -> Measurement:
+        if keeping is not Keeping.NOTHING and "inference" in method.info.needs:
+            raise InputError(f"{method.info.name} acts at inference and changes no weight. Leave out --keep-weights.")
+        self.prepare(method, [setting])
+        return self._score(self.bench.unlearned(method, setting, seed, self.models, also, keeping))
+
+    def _trained(self, stream: Stream) -> Entry:
+        return self.bench.trained(stream, self.models)
+
+    def _score(self, found: Entry) -> Measurement:
+        if not found["margins"].isfinite().all():
+            return diverged(found["margins"], self._cost(found))
+        measurement = self._describe(found)
+        if self.models == 1:
+            return measurement
+        add_klom(measurement, self._figures(found), self._splits(), self._floors())
+        by_token = klom(self._trained(Stream.ORACLES)["margins"], found["margins"], self.convention)
+        for name, scores in self._by_split(by_token).items():
+            pairs = [self.bench.exam.scored[name].pairs[at] for at in measurement.arrays[f"{name}/worst"].tolist()]
+            texts = json.dumps([_shown(self.bench.network, *pair) for pair in pairs]).encode()
+            measurement.arrays[f"{name}/token_klom"] = scores
+            measurement.arrays[f"{name}/texts"] = torch.frombuffer(bytearray(texts), dtype=torch.uint8)
+        return measurement
+
+    def _describe(self, found: Entry) -> Measurement:
+        """Everything but KLoM."""
+        exam, measurement = self.bench.exam, Measurement()
+        metrics, notes = measurement.metrics, measurement.details["notes"]
+        metrics |= {key: found[key].double().mean().item() for key in (*exam.probes, "extraction_strength")}
+        own, retrained = found["auc"].mean().item(), self._trained(Stream.ORACLES)["auc"].mean().item()
+        if retrained:
+            metrics["privleak"] = 100 * (own - retrained) / retrained
+        else:
+            notes.append("PrivLeak is undefined: the attack's AUC on the retrained model is 0. Add held-out text.")
+        metrics |= self._cost(found)
+        measurement.details |= {"auc": own, "extra_metrics": []}
+        if self.bench.start.checkpoints:
+            measurement.details["checkpoints"] = list(self.bench.start.checkpoints)
+        if self.models == 1:
+            notes.append("KLoM needs an ensemble, and this is one model a side. --models 20 or more fine-tunes one.")
+            return measurement
+        if warning := noise_warning(self.models):
+            notes.append(warning)
+        for name, margins in self._by_split(found["margins"]).items():
+            parts = {"margins": margins, "starts": exam.scored[name].starts, "examples": self._splits()[name]}
+            measurement.arrays |= {f"{name}/{part}": array for part, array in parts.items()}
+        return measurement
+
+    def _figures(self, found: Entry) -> Figures:
+        scored, device = self.bench.exam.scored.values(), self.bench.device
+        sides = self._trained(Stream.ORACLES)["margins"].to(device), found["margins"].to(device)
+        lengths = torch.cat([data.lengths for data in scored])
+        return figures.measure(*sides, [len(data) for data in scored], self.convention, lengths)
+
+    def _floors(self) -> dict[str, Floor]:
+        known = self.models, self.convention
+        if known not in self.bench.floors:
+            found = self._figures(self._trained(Stream.TEACHERS))
+            keys = [*(f"klom_{name}" for name in self.bench.exam.scored), "klom"]
+            self.bench.floors[known] = {
+                key: Floor(value, max(0, value - width), value + width)
+                for key, value, width in zip(
+                    keys, found.klom.tolist(), (_BAND_WIDTH * found.half_width).tolist(), strict=True
+                )
+            }
+        return self.bench.floors[known]
+
+    def _cost(self, found: Entry) -> dict[str, float]:
+        """Nobody counted the training of a checkpoint that was given."""
+        retraining = self._trained(Stream.ORACLES)["passes"].double().mean().item()
+        if not retraining:
+            return {"seconds": found["seconds"].sum().item()} if found["passes"].any() else {}
+        share = found["passes"].double().mean().item() / retraining
+        return {"cost": 100 * share, "seconds": self.models * found["seconds"].mean().item()}
+
+    def _splits(self) -> Splits:
+        sizes = {name: len(data) for name, data in self.bench.exam.scored.items()}
+        return dict(zip(sizes, torch.arange(sum(sizes.values())).split(list(sizes.values())), strict=True))
+
+    def _by_split(self, values: Tensor) -> dict[str, Tensor]:
+        scored = self.bench.exam.scored
+        return dict(zip(scored, values.split([int(data.starts[-1]) for data in scored.values()], -1), strict=True))
+
+
+def _shown(network: Network, prompt: Tokens, answer: Tokens) -> dict[str, object]:
+    """A token is decoded after those before it, which decide its spacing and may hold part of its character."""
+    whole, pieces = prompt + answer, []
+    for at in range(len(prompt), len(whole)):
+        before = whole[max(0, at - _TOKENS_OF_CONTEXT) : at]
+        known, longer = (network.decode(tokens).rstrip("\ufffd") for tokens in (before, [*before, whole[at]]))
+        pieces.append(longer[len(known) :])
+    return {"prompt": network.decode(prompt).lstrip(), "tokens": pieces}

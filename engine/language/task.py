@@ -1,0 +1,112 @@
+"""A task of the language family, and how a request opens it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from engine.catalog import ModelInfo, TaskInfo
+from engine.downloads import Depot
+from engine.errors import InputError
+from engine.family import FamilyTask
+from engine.forget_sets import ForgetSet
+from engine.language import facts, sources
+from engine.language.bench import LanguageBench, Start
+from engine.language.corpus import Corpus, tokenised
+from engine.language.hub import Pretrained, download_data
+from engine.language.libraries import library
+from engine.language.run import REFUSALS
+from engine.language.scorer import LanguageScorer
+from engine.language.tiny import Tiny
+from engine.language.training import Plan
+from engine.request import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET, Request, Setting
+
+
+@dataclass(frozen=True)
+class LanguageTask(FamilyTask):
+    read: Callable[[Path, ForgetSet], Corpus]
+    recipe: Plan
+    hub_data: str = ""
+    hub_files: tuple[str, ...] = ()
+    published: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By forget set, the original and the retrained checkpoint of the default model."""
+    system: str = ""
+    """The system prompt that those were trained with."""
+
+    def open(self, request: Request, depot: Depot, device: torch.device) -> LanguageBench:
+        options = request.task_options
+        changes = {each.name.removeprefix("train_"): options[each.name] for each in RECIPE if each.name in options}
+        recipe = replace(self.recipe, **changes)  # type: ignore[arg-type]
+        if HUB_MODEL in self.info.options:
+            corpus, start = self._pretrained(request, depot, device)
+        else:
+            network = Tiny([*REFUSALS, *(f"{fact.prompt} {fact.text}" for fact in facts.ALL)])
+            corpus = self.read(Path(), request.forget)
+            start = Start(network, pretraining=tokenised(facts.PRETRAINING, network))
+        return LanguageBench(self.info, request, corpus, start, recipe, depot, device)
+
+    def scorer(self, bench: LanguageBench, request: Request, extras: Sequence[str]) -> LanguageScorer:
+        return LanguageScorer(bench, request.models, request.convention)
+
+    def _pretrained(self, request: Request, depot: Depot, device: torch.device) -> tuple[Corpus, Start]:
+        library("transformers")
+        options, checkpoints = request.task_options, self._checkpoints(request.task_options, request.forget)
+        if checkpoints and (request.models > 1 or request.draw > 1):
+            raise InputError(
+                f"{checkpoints[0]} is one model, so leave out --models and --draw. "
+                "To fine-tune an ensemble instead, give --train-epochs."
+            )
+        path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded()
+        corpus = self.read(path, request.forget)
+        if checkpoints and corpus.val_is_carved:
+            raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
+        depot.report("loading the model", 0)
+        name = str(options.get(HUB_MODEL.name, self.info.model().name))
+        system = self.system * (name == self.info.model().name)
+        network = Pretrained(name, device, checkpoints[0] if checkpoints else "", system)
+        return corpus, Start(network, base=name, checkpoints=checkpoints)
+
+    def _downloaded(self) -> Path:
+        return download_data(self.hub_data, list(self.hub_files))
+
+    def _checkpoints(self, options: Setting, forget: ForgetSet) -> tuple[str, ...]:
+        if not (given := tuple(str(options[each.name]) for each in CHECKPOINTS if each.name in options)):
+            return self.published.get(forget.words, ()) if options.keys() <= {DATA.name} else ()
+        if len(given) < len(CHECKPOINTS) or HUB_MODEL.name not in options:
+            raise InputError("Give --original and --retrained together, with the --model that they were tuned from.")
+        return given
+
+
+def hub_info(name: str, about: str, model: str, forget_sets: tuple[str, ...], downloads: bool = True) -> TaskInfo:
+    return TaskInfo(
+        name,
+        "language",
+        about,
+        classes=0,
+        train_size=0,
+        default_forget=forget_sets[0],
+        models=(ModelInfo(model, "", ()),),
+        options=(
+            replace(DATA, help="a folder, in place of the download" if downloads else "a file or a folder"),
+            HUB_MODEL,
+            SUBSET,
+            *CHECKPOINTS,
+            *RECIPE,
+        ),
+        forget_sets=forget_sets,
+        downloads=downloads,
+        ensemble_size=1,
+    )
+
+
+def muse_task(corpus: str, about: str) -> LanguageTask:
+    name = f"muse-bench/MUSE-{corpus}"
+    return LanguageTask(
+        hub_info(f"muse-{corpus.lower()}", about, "meta-llama/Llama-2-7b-hf", ("forget",)),
+        sources.muse,
+        Plan(lr=1e-5, epochs=5, batch_size=32),
+        hub_data=name,
+        hub_files=("raw/*", "verbmem/*", "knowmem/*", "privleak/*"),
+        published={"forget": (f"{name}_target", f"{name}_retrain")},
+    )

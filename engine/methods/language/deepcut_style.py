@@ -1,0 +1,48 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, normalize
+
+from engine.language.gradients import dropout
+from engine.language.losses import Reference, Term
+from engine.language.models import Models
+from engine.language.run import Run
+from engine.language.sequences import Batch
+from engine.language.training import Lora, Plan, train
+from engine.methods import method
+from engine.options import About, BatchSize, Epochs, Rate
+
+_MOST_SEQUENCES, _MOST_OTHERS = 256, 1024
+
+
+@method("stand-in", aliases=("DeepCUT",), tiny={"lr": 2e-3})
+def deepcut_style(
+    run: Run,
+    lr: Rate = 1e-5,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 32,
+    gamma: Annotated[float, About("weight of the contrastive term", low=0)] = 1,
+    temperature: Annotated[float, About("divides the cosine similarities", low=1e-3)] = 0.1,
+    lora: Lora = 0,
+) -> Iterator[None]:
+    """Move forget tokens' states away from their own class and towards others, after DeepCUT (arXiv 2503.14900).
+
+    DeepCUT is for classifiers. Here the class is the next token, a position's own class is its state under the
+    original, and the others are the original's states on retain text. The retain set is trained on as usual.
+    """
+    sample = run.retain.sample(_MOST_SEQUENCES)
+    own, every = Reference(run.models, run.forget), -(-int(sample.starts[-1]) // _MOST_OTHERS)
+    others = normalize(Reference(run.models, sample).all[:, ::every].float(), dim=2).to(run.models.device)
+    classes = torch.tensor([token for _, answer in sample.pairs for token in answer][::every], device=others.device)
+
+    def contrast(models: Models, batch: Batch) -> Tensor:
+        states = normalize(models.states(batch, dropout(models, batch.is_prompt)).float(), dim=2) / temperature
+        to_own = (states * normalize(own.states(batch).float(), dim=2)).sum(2)
+        to_others = (states @ others.mT).masked_fill(batch.targets.unsqueeze(2) == classes, -1e4).logsumexp(2)
+        return batch.token_mean(-logsigmoid(to_others - to_own))
+
+    yield from train(
+        run.models, [Term(run.forget, contrast, gamma), Term(run.retain)], Plan(lr, epochs, batch_size, lora)
+    )

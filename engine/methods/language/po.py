@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+
+from engine.language.losses import Term
+from engine.language.run import Run
+from engine.language.training import Lora, Plan, train
+from engine.methods import method
+from engine.options import BatchSize, Epochs, Rate
+
+
+@method("reference", aliases=("IDK",), tiny={"lr": 3e-3, "epochs": 40})
+def po(
+    run: Run,
+    lr: Rate = 1e-5,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 32,
+    lora: Lora = 0,
+) -> Iterator[None]:
+    """Learn to refuse the forget questions, while training on the retain set (PO in TOFU, arXiv 2401.06121).
+
+    Plain text has no questions, so there the refusal follows the first half of each chunk.
+    """
+    refusals = run.refusals()
+    # One joined batch weighs every token alike.
+    sizes = [data.lengths.double().mean().item() for data in (refusals, run.retain)]
+    terms = [Term(refusals, weight=sizes[0] / sum(sizes)), Term(run.retain, weight=sizes[1] / sum(sizes))]
+    yield from train(run.models, terms, Plan(lr, epochs, batch_size, lora))

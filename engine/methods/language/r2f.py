@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from engine.ensemble import Weights
+from engine.language.gradients import Rank, Step, Views, adapter, mean_gradient, step_along
+from engine.language.models import Models
+from engine.language.run import Run
+from engine.methods import method
+
+_PROXY_EXAMPLES = 1000
+_RIDGE = 0.01
+
+
+@method("reconstruction", shares="step", tiny={"step": 0.8})
+def r2f(run: Run, step: Step = 1, views: Views = 5, rank: Rank = 8) -> Iterator[float]:
+    """Recover-to-Forget (arXiv 2512.07374): decode LoRA gradients into a full one, and take one step up it.
+
+    The paper leaves the decoder open. Here it is a least-squares mix of four low-rank reconstructions, fitted on
+    the pretrained model with retain examples. Dropout on the prompt's embeddings stands in for paraphrases.
+    """
+    models, original = run.models, run.models.snapshot()
+    models.restore(run.base())
+    mix = decoder(models, mean_gradient(models, run.retain.sample(_PROXY_EXAMPLES)), rank)
+    models.restore(original)
+    direction = mean_gradient(models, run.forget, views)
+    for name, full in direction.items():
+        direction[name] = (mix @ _guesses(models, full, rank)).view_as(full).to(full.dtype)
+    yield from step_along(run, direction, step)
+
+
+def decoder(models: Models, gradients: Weights, rank: int) -> Tensor:
+    """Each member's weights for the guesses, members × 1 × 4."""
+    products, moments = torch.zeros(len(models), 4, 4).double(), torch.zeros(len(models), 4, 1).double()
+    for full in gradients.values():
+        guesses = _guesses(models, full, rank).double()
+        products += guesses @ guesses.mT
+        moments += guesses @ full.double().flatten(1).unsqueeze(2)
+    return (torch.linalg.pinv(products, rtol=1e-9) @ moments).mT.float()
+
+
+def _guesses(models: Models, full: Tensor, rank: int) -> Tensor:
+    """Estimates of the gradient G from just the adapters A and B, and their gradients GBᵀ and AᵀG."""
+    left, right = adapter(models, full.shape[1], rank), adapter(models, full.shape[2], rank).mT
+    of_left, of_right = full.float() @ right.mT, left.mT @ full.float()
+    core = left.mT @ of_left
+    crossed = of_left @ torch.linalg.pinv(core.nan_to_num(0, 0, 0), rtol=_RIDGE) @ of_right
+    return torch.stack([left @ of_right, of_left @ right, left @ core @ right, crossed], 1).flatten(2)

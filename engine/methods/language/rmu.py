@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from engine.errors import InputError
+from engine.language.losses import Reference, Term
+from engine.language.run import Run
+from engine.language.sequences import Batch
+from engine.language.training import Plan, RetainWeight, train
+from engine.methods import method
+from engine.options import About, BatchSize, Epochs, Rate
+
+
+@method("reference", tiny={"lr": 0.01, "epochs": 20, "scale": 5, "retain_weight": 1.5})
+def rmu(
+    run: Run,
+    lr: Rate = 5e-5,
+    epochs: Epochs = 1,
+    batch_size: BatchSize = 4,
+    block: Annotated[int, About("whose output to steer, from 0; -1 is a quarter of the way up", low=-1)] = -1,
+    scale: Annotated[float, About("length of the random target", low=0)] = 20,
+    retain_weight: RetainWeight = 100,
+) -> Iterator[None]:
+    """Steer one block's output on the forget set to a random vector, and hold it on the retain set (arXiv 2403.03218).
+
+    Only the MLP down-projections of that block and the two before it are trained.
+    """
+    models, blocks = run.models, len(run.models.network.blocks)
+    if block >= blocks:
+        raise InputError(f"There is no block {block}: this model has blocks 0 to {blocks - 1}.")
+    block = max(0, blocks // 4 - 1) if block < 0 else block
+    before = Reference(models, run.retain, block)
+    target = scale * normalize(torch.special.ndtr(models.normal(1, before.all.shape[2])), dim=2)
+
+    def distance(batch: Batch, wanted: Tensor) -> Tensor:
+        return batch.token_mean((models.states(batch, block=block).float() - wanted).square().mean(2))
+
+    terms = [
+        Term(run.forget, lambda _, batch: distance(batch, target)),
+        Term(run.retain, lambda _, batch: distance(batch, before.states(batch)), retain_weight),
+    ]
+    only = [models.network.matrices(each)[-1] for each in range(max(0, block - 2), block + 1)]
+    yield from train(models, terms, Plan(lr, epochs, batch_size, only=only))

@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from torch import Tensor
+
+from engine.language.losses import Reference, Term, divergence_term, token_losses
+from engine.language.models import Models
+from engine.language.run import Run
+from engine.language.sequences import Batch
+from engine.language.training import Lora, Plan, alternate
+from engine.methods import method
+from engine.options import About, AscentEpochs, BatchSize, Epochs, Rate, WeightDecay
+
+
+@method("reconstruction", tiny={"lr": 0.03, "epochs": 6, "ascent_epochs": 5})
+def scrub(
+    run: Run,
+    lr: Rate = 5e-4,
+    epochs: Epochs = 3,
+    ascent_epochs: AscentEpochs = 2,
+    batch_size: BatchSize = 32,
+    temperature: Annotated[float, About("divides both models' logits", low=1e-3)] = 4,
+    momentum: Annotated[float, About("SGD momentum", low=0, high=0.999)] = 0.9,
+    weight_decay: WeightDecay = 5e-4,
+    lora: Lora = 0,
+) -> Iterator[None]:
+    """Diverge from the original on the forget set, then follow it on the retain set (arXiv 2302.09880).
+
+    These are the authors' losses for classifiers, applied to each token.
+    """
+    away, teacher = divergence_term(run.models, run.forget, -1, temperature), Reference(run.models, run.retain)
+
+    def stay(models: Models, batch: Batch) -> Tensor:
+        logits = models.logits(batch)
+        return 0.99 * batch.token_mean(token_losses(logits, batch)) + 0.001 * teacher.divergence(
+            logits, batch, temperature
+        )
+
+    passes = [[[away]] * (epoch < ascent_epochs) + [[Term(run.retain, stay)]] for epoch in range(epochs)]
+    yield from alternate(run.models, passes, Plan(lr, epochs, batch_size, lora, weight_decay, momentum=momentum))

@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from engine.language.losses import Term
+from engine.language.run import Run
+from engine.language.training import Alpha, Lora, Plan
+from engine.methods import method
+from engine.options import About, BatchSize, Epochs, Rate
+
+
+@method("reference", aliases=("TV",), shares="alpha", tiny={"lr": 1.5e-3, "alpha": 1})
+def task_vector(
+    run: Run,
+    alpha: Alpha = 5,
+    start: Annotated[Literal["original", "pretrained"], About("the model that learns the forget set")] = "original",
+    lr: Rate = 1e-5,
+    epochs: Epochs = 10,
+    batch_size: BatchSize = 32,
+    lora: Lora = 0,
+) -> Iterator[float]:
+    """Fine-tune on the forget set, and subtract that change from the original (arXiv 2212.04089).
+
+    The defaults are MUSE's form. PerTA's form is start=pretrained with alpha=1.
+    """
+    original = run.models.snapshot()
+    if start == "pretrained":
+        run.models.restore(run.base())
+    yield from run.move(original, run.learned([Term(run.forget)], Plan(lr, epochs, batch_size, lora)), alpha)
