@@ -46,7 +46,8 @@ class Runner:
     def serve(self) -> None:
         seen, last_busy = None, time.monotonic()
         while self._is_fit and self._store.path.exists():
-            if seen != (seen := self._store.revision("jobs")) and (claimed := self._claim()):
+            # No revision means no jobs yet, or a store that is being deleted and that a read would make anew.
+            if seen != (seen := self._store.revision("jobs")) and seen and (claimed := self._claim()):
                 self._run(*claimed)
                 last_busy = time.monotonic()
             elif time.monotonic() - last_busy > _WARM_SECONDS:

@@ -3,6 +3,7 @@
 import os
 import pty
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -122,6 +123,14 @@ def test_a_warm_runner_serves_the_next_job_and_then_exits(measured, catalog, mon
     assert set(runner_pids(measured.home)) <= set(warm)
     assert str(tmp_path / "elsewhere") in [os.path.realpath(f"/proc/{pid}/cwd") for pid in warm]
     wait_until(lambda: not runner_pids(measured.home), 30)
+
+
+def test_a_warm_runner_lets_its_store_be_deleted(measured, catalog):
+    finish(measured, submit(measured, catalog, seed=1, quick=True))
+    time.sleep(1)
+    shutil.rmtree(measured.home)
+    wait_until(lambda: not runner_pids(measured.home), 30)
+    assert not measured.home.exists()
 
 
 def test_two_stores_that_share_a_cache_train_their_oracles_once(store, catalog, tmp_path, monkeypatch):
