@@ -23,8 +23,6 @@ from engine.scoring.floor import Floor
 from engine.scoring.klom import klom
 from engine.scoring.noise import noise_warning
 
-# The floor is one run's figure, and a perfect run another, so the two differ by more than either does from their mean.
-_BAND_WIDTH = 2**0.5
 _TOKENS_OF_CONTEXT = 4
 
 
@@ -121,9 +119,7 @@ class LanguageScorer:
             keys = [*(f"klom_{name}" for name in self.bench.exam.scored), "klom"]
             self.bench.floors[known] = {
                 key: Floor(value, max(0, value - width), value + width)
-                for key, value, width in zip(
-                    keys, found.klom.tolist(), (_BAND_WIDTH * found.half_width).tolist(), strict=True
-                )
+                for key, value, width in zip(keys, found.klom.tolist(), found.half_width.tolist(), strict=True)
             }
         return self.bench.floors[known]
 
