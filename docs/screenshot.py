@@ -43,7 +43,8 @@ def main() -> None:
             subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
         picture = asyncio.run(photograph(Store(Path(home))))
     # Without its web fonts the picture fetches nothing, and uses the reader's monospace font.
-    PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL), "utf-8")
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    PICTURE.write_text(picture.replace("<svg ", '<svg xml:space="preserve" ', 1), "utf-8")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from engine.scoring.figures import Figures
 from engine.scoring.floor import Floor, noise_floor
 from engine.scoring.klom import CEILING
 from engine.scoring.noise import FEWEST_MEANINGFUL, noise_warning
-from engine.scoring.reliability import blame, doubt, outlying_members
+from engine.scoring.reliability import blame, doubt, outlying_members, taints_headline
 
 WORST_EXAMPLES = 100
 
@@ -187,14 +187,16 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
         measurement.arrays[f"{name}/worst"] = scores.argsort(descending=True, stable=True)[:WORST_EXAMPLES]
 
     models = len(measurement.arrays[f"{next(iter(splits))}/margins"])
-    doubts = [reason for key in floors if (reason := doubt(key, values[key], anchored[key], floors[key]))]
+    doubts = {key: reason for key in floors if (reason := doubt(key, values[key], anchored[key], floors[key]))}
     if doubts:
         outliers = outlying_members(torch.cat([measurement.arrays[f"{name}/margins"] for name in splits], 1))
+        measurement.details |= {"unreliable_figures": list(doubts), "outlying_models": outliers}
+        measurement.details["notes"].append(f"Unreliable: {next(iter(doubts.values()))} {blame(outliers)}")
+    if taints_headline(doubts, values, anchored):
         measurement.flags.append("unreliable")
-        measurement.details["outlying_models"] = outliers
-        measurement.details["notes"].append(f"Unreliable: {doubts[0]} {blame(outliers)}")
     elif "estimate" not in measurement.flags and models >= FEWEST_MEANINGFUL:
-        measurement.details["at_floor"] = [key for key, floor in floors.items() if values[key] <= floor.high]
+        reached = [key for key, floor in floors.items() if values[key] <= floor.high]
+        measurement.details["at_floor"] = [key for key in reached if key not in doubts]
 
 
 def floor_details(floors: dict[str, Floor]) -> dict[str, Any]:

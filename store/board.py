@@ -120,8 +120,12 @@ class Board:
         return frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series()
 
     def rankable(self, metric: Metric) -> pl.Series:
-        """False for diverged and unreliable results, and for collapsed ones on a forgetting metric."""
-        return ~(self._is_flagged | self.collapsed) if metric.kind is Kind.FORGETTING else ~self._is_flagged
+        """False for diverged and unreliable results or figures, and for collapsed ones on a forgetting metric."""
+        barred = self._is_flagged | self.collapsed if metric.kind is Kind.FORGETTING else self._is_flagged
+        if metric.key.startswith("klom_"):
+            named = rf'"unreliable_figures": ?\[[^\]]*"{pl.escape_regex(metric.key)}"'
+            barred |= self.frame["details"].str.contains(named)
+        return ~barred
 
     @cached_property
     def _is_flagged(self) -> pl.Series:

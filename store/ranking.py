@@ -211,6 +211,8 @@ class Ranking:
         folded_ids = tuple(seed.id for seed in seeds) if len(seeds) > 1 else ()
         if self.board.collapsed[line["position"]]:
             result = replace(result, flags=(*result.flags, "collapsed"))
+        if self.metric.key in result.details.get("unreliable_figures", ()) and "unreliable" not in result.flags:
+            result = replace(result, flags=(*result.flags, "unreliable"))
         reason = None if line["rank"] else self._why_unranked(result)
         return Row(self.board.benchmark.id, line["rank"], result, reason, folded_ids, deviations)
 

@@ -15,7 +15,16 @@ from tui.text import Palette, plain
 _MOST_METRICS = 60
 _SHOWN_ELSEWHERE = {
     *("notes", "inferred", "command", "intervals", "deviations", "floor", "floors", "floor_bands", "anchored"),
-    *("klom_means", "at_floor", "margins", "oracle_margins", "outlying_models", "seed", "confirmed"),
+    *(
+        "klom_means",
+        "at_floor",
+        "margins",
+        "oracle_margins",
+        "outlying_models",
+        "unreliable_figures",
+        "seed",
+        "confirmed",
+    ),
 }
 _FLAG_NOTES = {
     "collapsed": "Collapsed: its utility is under half that of the references, so it cannot win a forgetting metric.",

@@ -126,24 +126,26 @@ class GroupLayout:
         notes = self._column(None, "", self._remarks, 12 if self._width < 110 else 34)
         config = self._column("config", "config", self._config, _WIDEST_CONFIG * with_config)
         room = self._width - self._rank_width - 3 - sum(column.width + _GAP for column in [name, *values, notes])
-        if config.width:
-            share = room if room < 48 else room // 2
+        wanted = config.width
+        if wanted:
+            share = room if room < 40 else room // 3
             config = replace(config, width=min(config.width, max(_NARROWEST_CONFIG, share - _GAP)))
             room -= config.width + _GAP
         if room < 0:
             name = replace(name, width=max(min(name.width, 10), name.width + room))
-        if self._ranked and room >= 26:
+        if self._ranked and room >= 40:
             width = min(16, room // 5)
             values.insert(1, Column(None, "", width, lambda row: self._bar(row, width)))
             room -= width + _GAP
         shown = 0
         for metric in others:
             column = self._metric_column(metric)
-            room -= column.width + _GAP
-            if room < 0:
+            if column.width + _GAP > room:
                 break
+            room -= column.width + _GAP
             values.append(column)
             shown += 1
+        config = replace(config, width=min(wanted, config.width + max(0, room)))
         return [column for column in [name, config, *values, notes] if column.width], len(others) - shown
 
     def _column(self, key: str | None, title: str, cell: Callable[[Row], tuple[str, str]], most: int) -> Column:

@@ -1,5 +1,7 @@
 """Whether a KLoM figure can be believed."""
 
+from collections.abc import Collection, Mapping
+
 from torch import Tensor
 
 from engine.scoring import CLIP
@@ -22,6 +24,12 @@ def doubt(name: str, figure: float, anchored: float, floor: Floor) -> str | None
             f"its anchored score is {anchored:.2f}."
         )
     return None
+
+
+def taints_headline(doubted: Collection[str], figures: Mapping[str, float], anchored: Mapping[str, float]) -> bool:
+    """Whether `klom` is doubted itself, or the doubted splits flatter it by over a tenth."""
+    flattery = sum(max(0, anchored[key] - figures[key]) for key in doubted) / (len(figures) - 1)
+    return "klom" in doubted or flattery > figures["klom"] / 10
 
 
 def outlying_members(unlearned: Tensor) -> list[int]:

@@ -70,6 +70,16 @@ def test_methods_forget_and_keep_the_rest_at_their_defaults(bench, name, most):
     assert metrics["acc_forget"] < most and metrics["acc_retain"] > 90
 
 
+def test_a_method_that_breaks_one_model_is_unreliable(bench):
+    def break_one(run):
+        if len(run.models) == 10:
+            run.models.weights["2.weight"].data[4] *= -100
+
+    broken = Scorer(bench).method(replace(methods()["classifier", "do-nothing"], function=break_one), {}, seed=9)
+    assert broken.flags == ["unreliable"] and broken.details["outlying_models"] == [4]
+    assert "at_floor" not in broken.details
+
+
 def test_cost_is_a_share_of_retraining(bench):
     assert evaluate(bench, "finetune", quick=True, epochs=3).metrics["cost"] == pytest.approx(100 * 3 / 30)
 

@@ -11,7 +11,7 @@ from engine.scoring import klom as klom_module
 from engine.scoring.figures import measure
 from engine.scoring.floor import noise_floor
 from engine.scoring.klom import CEILING, klom, margins, p95
-from engine.scoring.reliability import doubt, outlying_members
+from engine.scoring.reliability import doubt, outlying_members, taints_headline
 from tests.perf.baselines import klom_by_example
 
 CASES = Path(__file__).with_name("klom_cases")
@@ -95,6 +95,14 @@ def test_a_score_under_the_floor_is_unreliable_and_one_at_the_floor_is_not():
     assert verdict(oracle, retrained) is None
     assert "retraining scores" in verdict(oracle, 1.5 * retrained)
     assert "retraining scores" in verdict(oracle, oracle)
+
+
+def test_an_unreliable_split_taints_the_headline_only_if_it_flatters_it():
+    figures = {"klom_forget": 10, "klom_retain": 1, "klom_val": 10, "klom": 7}
+    assert not taints_headline([], figures, figures | {"klom_retain": 9})
+    assert not taints_headline(["klom_retain"], figures, figures | {"klom_retain": 2.5})
+    assert taints_headline(["klom_retain"], figures, figures | {"klom_retain": 4})
+    assert taints_headline(["klom"], figures, figures)
 
 
 def test_intervals_cover_the_mean_of_independent_ensembles():

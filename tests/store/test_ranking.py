@@ -96,6 +96,13 @@ def test_missing_flagged_and_collapsed_results_are_unranked_with_their_reason(st
     ]
 
 
+def test_an_unreliable_figure_is_unranked_and_the_results_others_are_not(store):
+    add_results(store, [result("a", klom=7, klom_retain=1, details={"unreliable_figures": ["klom_retain"]})])
+    headline, split = (Ranking(load_board(store, "mine"), View(key)).row(0) for key in ("klom", "klom_retain"))
+    assert (headline.rank, headline.result.flags) == (1, ())
+    assert (split.rank, split.result.flags, split.unranked_because) == (None, ("unreliable",), "unreliable")
+
+
 def test_best_setting_sorting_and_folded_seeds(store, ranks):
     results = [
         result(name, {"lr": lr, "seed": seed, "batch": 8}, klom=value + seed)
