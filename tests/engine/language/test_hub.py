@@ -146,3 +146,14 @@ def test_the_hubs_refusals_are_explained(error, words):
     kind = getattr(errors, error)
     with pytest.raises(InputError, match=words), explained("owner/name", "model"):
         raise OSError("as transformers wraps it") from kind.__new__(kind)
+
+
+def test_a_fine_tuned_ensemble_has_klom_over_answers_of_any_length(bench_of):
+    bench = bench_of("llama", train_batch_size=2)
+    arrays = LanguageScorer(bench, 3).originals().arrays
+    lengths = arrays["forget/starts"].diff().tolist()
+    assert len(set(lengths)) > 1 and arrays["forget/margins"].std(0).min() > 0
+    means = torch.stack([each.mean() for each in arrays["forget/token_klom"].split(lengths)])
+    assert torch.allclose(arrays["forget/klom"], means)
+    texts = json.loads(bytes(arrays["forget/texts"].tolist()))
+    assert [len(text["tokens"]) for text in texts] == [lengths[at] for at in arrays["forget/worst"]]
