@@ -105,8 +105,7 @@ class Page(Screen[None]):
             results = [session.row.result, *(each for each in session.marked if each.id != session.row.result.id)]
         drawable = [result for result in results if "margins" in result.details]
         if not drawable:
-            why = "This run diverged" if results and "diverged" in results[0].flags else "This result has no margins"
-            return None, f"{why}. Press n to run an evaluation, or choose a measured result."
+            return None, _why_no_margins(results[0] if results else None)
 
         def load() -> "SplitPlots":
             import tui.plots.terminal  # noqa: F401  It is slow to import, and better done in this thread.
@@ -168,3 +167,11 @@ class Page(Screen[None]):
             summary = Text.assemble(" ", meter(progress.share, 8, self.palette), figures, summary)
         phase = plain(first.phase)
         return Text.assemble((fit(phase, min(len(phase), room - summary.cell_len)), self.palette.warning), summary)
+
+
+def _why_no_margins(result: Result | None) -> str:
+    if result and "diverged" in result.flags:
+        return "This run diverged, so it has no margins. Press r on Results to run it with a lower rate."
+    if result and result.details.get("models") == 1:
+        return "KLoM needs an ensemble, and this run had one model. Press r on Results to run it with more."
+    return "This result has no margins. Press n to run an evaluation, or choose a measured result."

@@ -143,6 +143,7 @@ def test_the_version_follows_the_imports_and_nothing_else(project, tmp_path):
 )
 def test_local_imports_work_and_leave_nothing_behind(project, files, text):
     write(project, files)
+    codecs.lookup("utf-8-sig")  # Python imports a codec when a file first needs it.
     ours, before = sys.modules["engine"], set(sys.modules)
     assert call(text) == 7
     assert sys.modules["engine"] is ours and set(sys.modules) == before
