@@ -25,7 +25,7 @@ from engine.jobs.execute import Executor
 from engine.jobs.rerun import draft_of
 from engine.pixels import moved
 from engine.request import make_request
-from engine.tasks import cifar10, tasks
+from engine.tasks import cifar10, every_task, tasks
 from tests.engine.classifier.kit import CATALOG, CPU, NAMES, carry_out, cifar_files, images, png, run_here, write
 
 TRAIN, VAL = images(50), images(10, seed=1)
@@ -253,7 +253,7 @@ def archive(mirror, tmp_path):
 
 def test_the_data_downloads_once_with_progress(store, archive, mirror, monkeypatch):
     task, progress = replace(cifar10.task, images=replace(cifar10.task.images, download=archive)), []
-    monkeypatch.setitem(tasks(), "cifar10", task)
+    monkeypatch.setitem(every_task(), "cifar10", task)
     for method in ("delete", "ssd"):
         request = make_request(CATALOG, "cifar10", method, **TINY)
         Executor(store, CPU).run(request, store.home / "cache", lambda *now: progress.append(now))

@@ -1,5 +1,6 @@
 """A user's own methods, models and data."""
 
+import codecs
 import json
 import re
 import shlex
