@@ -52,13 +52,13 @@ def matches(board: Board, query: str) -> pl.Series:
             passes &= _has_text(board, term.values[0].lower()) != term.negated
             continue
         kind, column = _column(board, term.key)
-        hit = _compare(column, term, kind).fill_null(False) != term.negated
+        hit = _compare(board, column, term, kind).fill_null(False) != term.negated
         if kind == "config":
             on_settings &= hit
             hit |= is_reference & column.is_null()
         passes &= hit
-    frame = board.keys.with_columns(passes=passes, strictly=passes & on_settings)
-    return frame.select(pl.col("passes") & pl.col("strictly").any().over("group")).to_series()
+    groups = board.keys["group"]
+    return passes & groups.is_in(groups.filter(passes & on_settings).unique().implode())
 
 
 def complete(board: Board, query: str) -> list[str]:
@@ -93,11 +93,13 @@ def value_counts(board: Board, key: str, prefix: str = "", most: int = 200) -> l
     kind, column = _column(board, key)
     if kind == "metric":
         return []
-    if kind == "flag":
-        column = column.str.extract_all(r"\w+").explode()
-    counts = column.drop_nulls().rename("value").value_counts()
-    fitting = counts.filter(pl.col("value").str.to_lowercase().str.starts_with(prefix.lower()))
-    return fitting.sort("count", "value", descending=[True, False]).head(most).rows()
+
+    def count() -> pl.DataFrame:
+        values = column.str.extract_all(r"\w+").explode() if kind == "flag" else column
+        return values.drop_nulls().rename("value").value_counts().sort("count", "value", descending=[True, False])
+
+    counts = board.remembered(("counts", key.lower()), count)
+    return counts.filter(pl.col("value").str.to_lowercase().str.starts_with(prefix.lower())).head(most).rows()
 
 
 def quote(word: str) -> str:
@@ -142,18 +144,19 @@ def _has_text(board: Board, text: str) -> pl.Series:
     return found
 
 
-def _compare(column: pl.Series, term: Term, kind: str) -> pl.Series:
+def _compare(board: Board, column: pl.Series, term: Term, kind: str) -> pl.Series:
     numbers = [_number(value) for value in term.values]
     if term.operator in _ORDERINGS or kind == "metric":
         if None in numbers or (term.operator in _ORDERINGS and len(numbers) > 1):
             raise StoreError(f"{term.key}{term.operator} needs a number, not {','.join(term.values)!r}.")
         if kind in ("field", "flag"):
             raise StoreError(f"{term.key} is text: use {term.key}: and a value.")
+        numeric = board.remembered(("numeric", str(term.key).lower()), lambda: _numeric(column))
         ordering: Callable[..., pl.Series] | None = _ORDERINGS.get(term.operator)
-        return ordering(_numeric(column), numbers[0]) if ordering else column.is_in(numbers)
+        return ordering(numeric, numbers[0]) if ordering else numeric.is_in(numbers)
     if kind == "flag":
         return column.str.contains_any([value.lower() for value in term.values])
-    distinct = column.unique().drop_nulls()
+    distinct = board.remembered(("distinct", str(term.key).lower()), lambda: column.unique().drop_nulls())
     chosen = [_choose(distinct, value, loosely=term.operator == ":") for value in term.values]
     return column.is_in(pl.concat(chosen).implode())
 

@@ -80,6 +80,9 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def __init__(self, session: Session, ascii_only: bool = False) -> None:
         self.ascii_only, self._ascii_filter = ascii_only, AsciiOnly()
+        if session.preferences.page not in PAGES:
+            session.preferences.page = "results"
+        self.DEFAULT_MODE = session.preferences.page  # type: ignore[misc]
         # With ANSI colours, Textual answers NO_COLOR with the terminal's own colours instead of greys.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.animation_level = "none"
@@ -110,7 +113,6 @@ class Dashboard(App[None], inherit_bindings=False):
         return page
 
     def on_mount(self) -> None:
-        self.action_go(self.session.preferences.page if self.session.preferences.page in PAGES else "results")
         self.set_timer(_SETTLING_SECONDS, self._get_ready)
         self.call_after_refresh(self.run_worker, self.poller.run, group="poller", thread=True)
 

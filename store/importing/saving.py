@@ -25,6 +25,9 @@ from store.results import (
     save_results,
 )
 
+# DuckDB gives each Arrow batch to one thread.
+_ROWS_FOR_A_THREAD = 8192
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -95,7 +98,8 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
             )
         if new:
             rows = pa.concat_tables(rows_of(item, each) for (item, _), each in zip(new, ids, strict=True))
-            connection.register("new_rows", rows.combine_chunks())
+            batches = rows.combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
+            connection.register("new_rows", pa.Table.from_batches(batches, rows.schema))
             connection.execute("INSERT INTO results BY NAME SELECT * FROM new_rows")
     return outcomes
 

@@ -40,7 +40,9 @@ def main():
             stop_runners(Path(folder))
     print(f"bare computation: {bare:.3f} s")
     within("key press to ranked row, against 1.25 × bare + 0.5 s", median(times), 1.25 * bare + 0.5, target=1)
-    print(f"`run`, first ever (300 models trained or tuned): {first:.1f} s; `run --quick`, warm runner: {warm:.2f} s")
+    print(
+        f"`run`, first ever (trains 200 models and tunes 100): {first:.1f} s; `run --quick`, warm runner: {warm:.2f} s"
+    )
 
 
 if __name__ == "__main__":
