@@ -85,7 +85,7 @@ class Ranking:
 
     def is_level_with_previous(self, index: int) -> bool:
         """Whether the intervals of a row and of the one ranked above it cannot tell the two apart."""
-        if index == 0 or self.view.sort or self.frame["group"][index] != self.frame["group"][index - 1]:
+        if "intervals" not in self.row(index).result.details or self.view.sort or index == self.group_of(index).start:
             return False
         rows, key = (self.row(index - 1), self.row(index)), self.metric.key
         intervals = [row.result.details.get("intervals", {}).get(key) for row in rows if row.rank]
