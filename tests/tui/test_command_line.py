@@ -37,6 +37,10 @@ def test_the_table_says_what_the_source_states_and_what_it_lacks(store):
     assert table.index("DELETE") < table.index("Original Model")
 
 
+def test_output_is_utf_8_whatever_the_locale(store):
+    assert "↓" in run_cli("rank muse", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_names_stay_text(store):
     add_results(store, [result("[red]x\x1b[2J", klom=1), result("=1+1", klom=2)])
     assert "[red]x\\x1b[2J" in run_cli("rank mine").stdout

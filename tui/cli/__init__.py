@@ -44,6 +44,7 @@ def dashboard(
 
 
 def run_command_line() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="unlearn-tui")
     except (InputError, StoreError, OSError) as mistake:
