@@ -50,9 +50,7 @@ class Scorer:
         measurement = self._describe(_in_order(self.bench.oracles(self.models, self._views()), splits), splits)
         forget = measurement.arrays["forget/margins"]
         measurement.metrics |= ulira(forget[::2], forget[1::2])
-        floors = floors_for(splits, self.models, self.models, self.convention)
-        measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
-        measurement.details |= floor_details(floors)
+        add_floor_as_klom(measurement, floors_for(splits, self.models, self.models, self.convention))
         measurement.details["notes"].append("Its KLoM is the simulated noise floor.")
         return measurement
 
@@ -197,6 +195,12 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
     elif "estimate" not in measurement.flags and models >= FEWEST_MEANINGFUL:
         reached = [key for key, floor in floors.items() if values[key] <= floor.high]
         measurement.details["at_floor"] = [key for key in reached if key not in doubts]
+
+
+def add_floor_as_klom(measurement: Measurement, floors: dict[str, Floor]) -> None:
+    """For the oracles' own row."""
+    measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
+    measurement.details |= floor_details(floors)
 
 
 def floor_details(floors: dict[str, Floor]) -> dict[str, Any]:

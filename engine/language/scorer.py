@@ -14,7 +14,7 @@ from engine.errors import InputError
 from engine.language.bench import LanguageBench
 from engine.language.network import Network
 from engine.language.sequences import Tokens
-from engine.measurement import Measurement, add_klom, diverged, floor_details
+from engine.measurement import Measurement, add_floor_as_klom, add_klom, diverged
 from engine.methods import Method
 from engine.request import Convention, Setting
 from engine.scoring import figures
@@ -39,9 +39,7 @@ class LanguageScorer:
     def oracles(self) -> Measurement:
         measurement = self._describe(self._trained(Stream.ORACLES))
         if self.models > 1:
-            floors = self._floors()
-            measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics
-            measurement.details |= floor_details(floors)
+            add_floor_as_klom(measurement, self._floors())
             measurement.details["notes"].append("Its KLoM is the noise floor: that of independent retrained models.")
         return measurement
 
