@@ -126,11 +126,13 @@ class Dashboard(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
+    @property
+    def _destination(self) -> tuple[str, str | None]:
+        """The benchmark and result that are being loaded, or else the benchmark on show."""
+        return self._wanted or (self.session.benchmark.id, None)
+
     def _is_opening(self) -> bool:
-        return (
-            self.launcher.is_opening_form
-            or (self._wanted or (self.session.benchmark.id,))[0] != self.session.benchmark.id
-        )
+        return self.launcher.is_opening_form or self._destination[0] != self.session.benchmark.id
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]
@@ -181,7 +183,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self._load(benchmark, select)
 
     def reload(self) -> None:
-        self._load(*self._wanted or (self.session.benchmark.id, None))
+        self._load(*self._destination)
 
     def _load(self, benchmark: str, select: str | None) -> None:
         """Requests that come while one is being read are merged, and the latest wins."""
@@ -249,7 +251,7 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def action_step_benchmark(self, step: int) -> None:
         ids = [benchmark.id for benchmark in self.session.benchmarks]
-        current = self._wanted[0] if self._wanted and self._wanted[0] in ids else self.session.benchmark.id
+        current = self._destination[0] if self._destination[0] in ids else self.session.benchmark.id
         self.open_benchmark(ids[(ids.index(current) + step) % len(ids)])
 
     def action_switch_theme(self) -> None:

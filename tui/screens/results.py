@@ -172,7 +172,7 @@ class ResultsPage(ViewActions, RowActions):
 
     def _show_info(self) -> None:
         self._filter.set_class(bool(self._filter.value) or self.focused is self._filter, "in-use")
-        palette, metric = self.palette, self.session.board.metrics[self.session.ranking.metric.key]
+        palette, metric = self.palette, self._metric
         words = [each.rpartition(" ")[2] for each in self._completions] if self.focused is self._filter else []
         is_unfinished = bool(words) and self._filter.value.endswith((":", "=", ","))
         if self._problem and not is_unfinished:

@@ -88,6 +88,7 @@ class ViewActions(Page):
 
     @property
     def _metric(self) -> Metric:
+        """The ranked metric with its right direction, whichever one the view uses."""
         return self.session.board.metrics[self.session.ranking.metric.key]
 
     def _direction_chosen(self, direction: str) -> None:
