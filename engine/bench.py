@@ -22,11 +22,11 @@ from engine.errors import InputError
 from engine.forget_sets import ForgetSet
 from engine.marking import Marks, mark
 from engine.methods import Method, Unlearning
+from engine.precision import resolve
 from engine.preparation import Prepared, halves, linear_effect, logits_view
 from engine.request import QUICK_MODELS, Setting, unsuited
 from engine.tasks import Task
 
-PRECISION = "float32"
 QUICK_EXAMPLES = 2000
 """A quick run scores at most this many retain examples, and as many validation ones."""
 
@@ -49,7 +49,6 @@ class Bench:
     """Keeps data and margins in memory, so that it pays to keep one between evaluations."""
 
     knows_examples = True
-    precision = PRECISION
 
     def __init__(
         self,
@@ -60,8 +59,10 @@ class Bench:
         draw: int = 1,
         group_size: int = 0,
         report: Report = lambda phase, share: None,
+        precision: str = "auto",
     ) -> None:
         self.task, self.forget, self.device, self.draw = task, forget, device, draw
+        self.precision = resolve(precision, task, device)
         assert task.load is not None
         train, val = task.load()
         self._train_size, both = len(train), train + val
@@ -149,7 +150,9 @@ class Bench:
 
     def original_models(self, members: Sequence[int], seed: int = 0) -> Ensemble:
         weights = stack(self._original_weights(members), self.device)
-        return Ensemble(self._template, weights, member_rngs(Stream.METHOD, members, self.draw, seed))
+        return Ensemble(
+            self._template, weights, member_rngs(Stream.METHOD, members, self.draw, seed), precision=self.precision
+        )
 
     def prepared(self, method: Method, setting: Setting) -> Prepared | None:
         """What the method needs from models that are trained for it beforehand."""
@@ -216,12 +219,17 @@ class Bench:
         draw, label, train_examples = draw or self.draw, stream.name.lower(), self.examples[: self._train_size]
         is_retrained = stream in (Stream.ORACLES, Stream.TEACHERS)
         data_key = self.fingerprint if is_retrained else self._task_key
-        key = f"{self.task.name}/{label}/{digest(data_key, stream, draw, PRECISION)}"
+        key = f"{self.task.name}/{label}/{digest(data_key, stream, draw, self.precision)}"
         group: list[int] = []
 
         def start(members: Sequence[int]) -> Ensemble:
             group[:], rngs = members, member_rngs(stream, members, draw)
-            return Ensemble(self._template, stack(initial_weights(self.task.build, rngs), self.device), rngs)
+            return Ensemble(
+                self._template,
+                stack(initial_weights(self.task.build, rngs), self.device),
+                rngs,
+                precision=self.precision,
+            )
 
         def train(models: Ensemble) -> Iterator[str]:
             data: Data = self.retain_examples if is_retrained else train_examples

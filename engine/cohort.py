@@ -14,9 +14,8 @@ from torch import Tensor
 from engine.cache import KEPT, WEIGHTS_PREFIX, Cache, Entry
 from engine.data import Examples
 from engine.ensemble import Ensemble, Meter, Weights
+from engine.evaluation import evaluate
 from engine.request import QUICK_MODELS
-from engine.scoring.klom import margins
-from engine.training import top_class
 
 Report = Callable[[str, float], None]
 """Told the phase and the share of it that is done. It may raise, to cancel."""
@@ -88,7 +87,7 @@ class Workshop:
         self, cohort: Cohort, count: int, examples: Examples, view: str = "all", extras: Sequence[View] = ()
     ) -> Outputs:
         """For the first `count` members, or up to the first group that diverges. `view` names `examples`."""
-        scores = View(view, lambda models, _: _evaluate(models, examples, self._eval_batch), 5 * len(examples))
+        scores = View(view, lambda models, _: evaluate(models, examples, self._eval_batch), 5 * len(examples))
         made = self.collect(cohort, count, [scores, *extras])
         return Outputs(made.pop("margins"), made.pop("correct"), made.pop("passes"), made.pop("seconds"), made)
 
@@ -216,18 +215,6 @@ class Workshop:
                 self.cache.save(key, cohort.weights_kind, _weights_entries(models, members, cost))
             yield key, models, cost
             meter.passes, resumed = passes, time.perf_counter()
-
-
-@torch.no_grad()
-def _evaluate(models: Ensemble, examples: Examples, batch_size: int) -> Entry:
-    """Each member's margin on each example, and whether it predicts the right class."""
-    scores, correct = [], []
-    for batch in examples.in_order(len(models), batch_size):
-        logits = models(batch.inputs)
-        scores.append(margins(logits, batch.labels))
-        correct.append(top_class(logits) == batch.labels)
-        models.meter.tick()
-    return {"margins": torch.cat(scores, 1), "correct": torch.cat(correct, 1)}
 
 
 def _merged(cached: dict[str, dict[int, Entry]], member: int) -> Entry:

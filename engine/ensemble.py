@@ -60,6 +60,7 @@ class Ensemble:
     weights: Weights
     rngs: list[np.random.Generator]
     meter: Meter = field(default_factory=Meter)
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         first_names: dict[int, str] = {}
@@ -106,7 +107,7 @@ class Ensemble:
 
     def with_weights(self, weights: Weights) -> "Ensemble":
         """The same members with some weights replaced. The others, and the meter, are shared."""
-        return Ensemble(self.template, self.weights | weights, self.rngs, self.meter)
+        return Ensemble(self.template, self.weights | weights, self.rngs, self.meter, self.precision)
 
     def set_batch_norm(self, mode: str) -> None:
         """While training, `update` uses and tracks each batch's statistics, and `frozen` keeps the stored ones."""

@@ -35,7 +35,9 @@ def open_bench(request: Request, depot: Depot, device: torch.device, importer: I
     if task.is_published:
         return open_published(task, request, depot, device)
     task = configure(task, request.task_options, request.code, depot, importer)
-    return Bench(task, request.forget, depot.cache, device, request.draw, request.group_size, depot.report)
+    return Bench(
+        task, request.forget, depot.cache, device, request.draw, request.group_size, depot.report, request.precision
+    )
 
 
 def open_method(request: Request, importer: Importer) -> Method:

@@ -68,14 +68,22 @@ def open_published(task: Task, request: Request, depot: Depot, device: torch.dev
         return MarginsBench(
             replace(task, variant=("margins",)), request.forget, Release(WITH_MARGINS, copy, depot), device
         )
-    return CheckpointsBench(task, request.forget, Release(WITH_CHECKPOINTS, copy, depot), device, request.group_size)
+    return CheckpointsBench(
+        task, request.forget, Release(WITH_CHECKPOINTS, copy, depot), device, request.group_size, request.precision
+    )
 
 
 class PublishedBench(Bench):
     def __init__(
-        self, task: Task, forget: ForgetSet, release: Release, device: torch.device, group_size: int = 0
+        self,
+        task: Task,
+        forget: ForgetSet,
+        release: Release,
+        device: torch.device,
+        group_size: int = 0,
+        precision: str = "float32",
     ) -> None:
-        super().__init__(task, forget, release.depot.cache, device, 1, group_size, release.depot.report)
+        super().__init__(task, forget, release.depot.cache, device, 1, group_size, release.depot.report, precision)
         self._release, self._number = release, forget.values[0]
 
     def _read_forget_set(self, name: str) -> list[int]:
@@ -93,7 +101,9 @@ class PublishedBench(Bench):
 class CheckpointsBench(PublishedBench):
     """Originals are checkpoints, and oracles margins."""
 
-    def __init__(self, task: Task, forget: ForgetSet, release: Release, device: torch.device, group_size: int) -> None:
+    def __init__(
+        self, task: Task, forget: ForgetSet, release: Release, device: torch.device, group_size: int, precision: str
+    ) -> None:
         assert task.images is not None
         beside = sorted(release.copy.glob("cifar*")) if release.copy else []
         path = beside[0] if beside else release.depot.fetch(task.images.download)
@@ -102,7 +112,7 @@ class CheckpointsBench(PublishedBench):
             raise InputError(
                 f"{path} is not in the official CIFAR-10 order, which the published indices and margins follow."
             )
-        super().__init__(replace(task, load=lambda: (train, val)), forget, release, device, group_size)
+        super().__init__(replace(task, load=lambda: (train, val)), forget, release, device, group_size, precision)
         self._task_key = digest(self._task_key, release.name, zlib.crc32(self._checkpoint(0).read_bytes()))
 
     @cached_property

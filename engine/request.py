@@ -33,8 +33,11 @@ DRAW = Option("draw", "int", 1, "which independent set of originals and oracles"
 PROMOTE = Option("promote", "int", 3, "most settings of a sweep to run in full", low=0, high=MOST_SETTINGS)
 GROUP_SIZE = Option("group_size", "int", 0, "models run at once; 0 leaves it to the task", low=0, high=1000)
 CONVENTION = Option("convention", "str", "default", "how KLoM is computed", choices=("default", "easydub"))
+PRECISION = Option("precision", "str", "auto", "what models compute in", choices=("auto", "float32", "bfloat16"))
 KEEP_WEIGHTS = Option("keep_weights", "bool", False, "save the unlearned models as state dicts")
-_RUN_OPTIONS = {each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, KEEP_WEIGHTS)}
+_RUN_OPTIONS = {
+    each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, PRECISION, KEEP_WEIGHTS)
+}
 
 # The options that a task may have. Any of them makes another benchmark.
 DATA = Option("data", "str", "", "a file, a folder or FILE.py:FUNCTION, in place of the download")
@@ -71,6 +74,7 @@ class Request:
     promote: int
     group_size: int
     convention: Convention
+    precision: str = "auto"
     quick: bool = False
     again: bool = False
     """Run even what the store already holds."""
@@ -114,7 +118,7 @@ class Request:
             words += ["--metric", name]
         for name, value in setting.items():
             words += ["--set", f"{name}={value}"]
-        for option in (replace(MODELS, default=self.usual_models), SEED, DRAW, CONVENTION, GROUP_SIZE):
+        for option in (replace(MODELS, default=self.usual_models), SEED, DRAW, CONVENTION, PRECISION, GROUP_SIZE):
             if (value := getattr(self, option.name)) != option.default:
                 words += [f"--{option.name.replace('_', '-')}", str(value)]
         return shlex.join(words + ["--quick"] * quick + ["--keep-weights"] * self.keep_weights)

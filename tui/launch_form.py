@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 
 from textual import events
 from textual.app import ComposeResult
@@ -16,6 +17,7 @@ from engine.catalog import Catalog, MethodInfo, TaskInfo
 from engine.errors import InputError
 from engine.forget_sets import SYNTAX
 from engine.jobs.forecast import Forecasting, is_worth_a_forecast
+from engine.jobs.launch import cluster_setting
 from engine.jobs.queue import submit
 from engine.jobs.rerun import Draft
 from engine.options import Option
@@ -26,6 +28,7 @@ from engine.request import (
     DRAW,
     KEEP_WEIGHTS,
     MODEL,
+    PRECISION,
     QUICK_MODELS,
     RECIPE,
     SEED,
@@ -43,7 +46,7 @@ from tui.launch_fields import Field, Section, option_field
 from tui.text import plain
 from tui.widgets.selector import Selector
 
-_RUN_OPTIONS = (SEED, DRAW, CONVENTION, KEEP_WEIGHTS)
+_RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
 _PAUSE_BEFORE_FORECAST = 0.5
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
@@ -82,12 +85,14 @@ class LaunchForm(Dialog[int]):
         devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
         self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
+        self._ray = Field("ray", text_input(cluster_setting()), "a Ray cluster's address; empty runs here")
+        self._ray.display = bool(self._ray.value or find_spec("ray"))
         self._metrics = Section(self._metric_fields(str(draft.run_options.get("metrics", "")).split(",")))
         self._recipe = Section(self._recipe_fields(draft.run_options))
 
     def body(self) -> ComposeResult:
         what = self._task_field, self._variant, self._forget, self._method, self._options
-        how = self._mode, *self._run_options, self._metrics, self._recipe, self._device
+        how = self._mode, *self._run_options, self._metrics, self._recipe, self._device, self._ray
         yield VerticalScroll(*what, *how, id="fields", can_focus=False)
         yield self._about
         yield self._forecast
@@ -143,7 +148,9 @@ class LaunchForm(Dialog[int]):
 
     async def _launch(self, request: Request) -> None:
         try:
-            job_id = await asyncio.to_thread(submit, self._store, self._catalog, request, self._device.value)
+            job_id = await asyncio.to_thread(
+                submit, self._store, self._catalog, request, self._device.value, self._ray.value
+            )
         except (InputError, StoreError, OSError) as problem:
             self._is_launching = False
             self._verdict.update(Content.styled(f"! {plain(problem)}", "$error"))
@@ -257,7 +264,9 @@ class LaunchForm(Dialog[int]):
         is_typing_path = any(
             field.key.strip() == DATA.name and field.editor is self.focused for field in self._variant.fields
         )
-        is_wanted = request and not is_typing_path and is_worth_a_forecast(self._catalog, request)
+        is_wanted = (
+            request and not is_typing_path and not self._ray.value and is_worth_a_forecast(self._catalog, request)
+        )
         wanted = (request, self._device.value) if request and is_wanted else None
         if wanted != self._forecast_for:
             self._forecast_for, self._forecast.display = wanted, bool(wanted)

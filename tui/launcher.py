@@ -83,10 +83,11 @@ class Launcher:
         await asyncio.to_thread(warm_up, self._store, catalog)
 
     async def _submit(self, make: "Callable[[Catalog], Request]") -> None:
+        from engine.jobs.launch import cluster_setting
         from engine.jobs.queue import submit
 
         catalog = await self.catalog()
-        self._launched(await asyncio.to_thread(submit, self._store, catalog, make(catalog)))
+        self._launched(await asyncio.to_thread(submit, self._store, catalog, make(catalog), ray=cluster_setting()))
 
     def _launched(self, job_id: int | None) -> None:
         if job_id is not None:

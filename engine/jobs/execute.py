@@ -54,7 +54,16 @@ class Executor:
         """One with the user's own model or data is never reused: their code may read files that have changed."""
         paths = (Path(str(value)) for value in request.task_options.values())
         files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
-        key = request.task, str(request.task_options), files, request.forget, request.draw, request.group_size, cache
+        key = (
+            request.task,
+            str(request.task_options),
+            files,
+            request.forget,
+            request.draw,
+            request.group_size,
+            request.precision,
+            cache,
+        )
         bench = self._warm.pop(key, None)
         self._warm.clear()
         depot = Depot(CacheFolder(cache).downloads, DiskCache(cache), report)

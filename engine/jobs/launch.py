@@ -31,9 +31,11 @@ class Launch:
     python: str
     python_path: str
     mirror: str = ""
+    cluster: str = ""
+    """A Ray cluster's address."""
 
     @classmethod
-    def here(cls, store: Store, catalog: Catalog, device: str = "auto") -> "Launch":
+    def here(cls, store: Store, catalog: Catalog, device: str = "auto", ray: str = "") -> "Launch":
         return cls(
             devices=_devices(catalog, device.strip().lower()),
             cuda_variables=cuda_variables(),
@@ -43,6 +45,7 @@ class Launch:
             python=sys.executable,
             python_path=python_path(),
             mirror=os.environ.get(MIRROR, ""),
+            cluster=ray,
         )
 
     def environment(self, slot: str) -> dict[str, str]:
@@ -59,6 +62,11 @@ def code_file(store: Store, job_id: int) -> Path:
 
 def device_name(launch: dict[str, Any], slot: str | None) -> str:
     return "" if slot is None else CPU if slot == CPU else f"GPU {launch['devices'][slot][:12]}"
+
+
+def cluster_setting() -> str:
+    """The address of the cluster that the dashboard uses."""
+    return os.environ.get("UNLEARN_TUI_RAY", "")
 
 
 def cuda_variables() -> dict[str, str]:

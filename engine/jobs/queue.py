@@ -66,8 +66,9 @@ class Watcher:
         ]
 
 
-def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto") -> int:
-    launch, title, asked = Launch.here(store, catalog, device), _title(catalog, request), asdict(request)
+def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto", ray: str = "") -> int:
+    """With `ray`, an address, the job's groups run on that cluster."""
+    launch, title, asked = Launch.here(store, catalog, device, ray), _title(catalog, request), asdict(request)
     with _changing(store) as connection:
         job_id = add_job(connection, title, asked | {"code": {}}, asdict(launch))
         JobFolder(store, job_id).reset()

@@ -38,6 +38,7 @@ class Recorder:
         self._group = ", ".join(
             [f"{request.models} model{'s' * (request.models > 1)}"]
             + [request.convention] * (request.convention != "default")
+            + [bench.precision] * (bench.precision != "float32")
             + [f"draw {request.draw}"] * (request.draw > 1)
         )
         self._benchmark = Benchmark(

@@ -37,7 +37,9 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
     name = {"original": "do-nothing", "retrain": "retrain"}.get(result.role, result.method)
     if result.source == "measured":
         details = result.details
-        run_options = {key: details[key] for key in ("models", "seed", "draw", "convention") if key in details}
+        run_options = {
+            key: details[key] for key in ("models", "seed", "draw", "convention", "precision") if key in details
+        }
         run_options |= details.get("task_options", {})
         if details.get("extra_metrics"):
             run_options["metrics"] = ",".join(details["extra_metrics"])

@@ -27,11 +27,14 @@ _DATE = "10 Apr 2025"
 class Pretrained(Network):
     """Runs one member at a time."""
 
-    def __init__(self, name: str, device: torch.device, like: str = "", system: str = "") -> None:
+    def __init__(
+        self, name: str, device: torch.device, like: str = "", system: str = "", precision: str = "auto"
+    ) -> None:
         """The architecture comes from `like`, if given, and the tokenizer from `name`."""
         self._transformers, self._system = library("transformers"), system
         self._transformers.logging.disable_progress_bar()
-        self.dtype = torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float32
+        is_native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.dtype = torch.bfloat16 if precision == "bfloat16" or (precision == "auto" and is_native) else torch.float32
         self._model = self._load(like or name).to(device).eval()
         with explained(name, "tokenizer"):
             self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)

@@ -40,6 +40,8 @@ class LanguageTask(FamilyTask):
         recipe = replace(self.recipe, **changes)  # type: ignore[arg-type]
         if HUB_MODEL in self.info.options:
             corpus, start = self._pretrained(request, depot, device)
+        elif request.precision == "bfloat16":
+            raise InputError(f"The {self.info.name} task runs in float32 only. Leave out --precision.")
         else:
             network = Tiny([*REFUSALS, *(f"{fact.prompt} {fact.text}" for fact in facts.ALL)])
             corpus = self.read(Path(), request.forget)
@@ -64,7 +66,7 @@ class LanguageTask(FamilyTask):
         depot.report("loading the model", 0)
         name = str(options.get(HUB_MODEL.name, self.info.model().name))
         system = self.system * (name == self.info.model().name)
-        network = Pretrained(name, device, checkpoints[0] if checkpoints else "", system)
+        network = Pretrained(name, device, checkpoints[0] if checkpoints else "", system, request.precision)
         return corpus, Start(network, base=name, checkpoints=checkpoints)
 
     def _downloaded(self) -> Path:
