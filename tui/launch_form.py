@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 
 from textual import events
 from textual.app import ComposeResult
@@ -86,7 +85,7 @@ class LaunchForm(Dialog[int]):
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
         self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
         self._ray = Field("ray", text_input(cluster_setting()), "a Ray cluster's address; empty runs here")
-        self._ray.display = bool(self._ray.value or find_spec("ray"))
+        self._ray.display = bool(self._ray.value)
         self._metrics = Section(self._metric_fields(str(draft.run_options.get("metrics", "")).split(",")))
         self._recipe = Section(self._recipe_fields(draft.run_options))
 
