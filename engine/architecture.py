@@ -20,6 +20,14 @@ class Stackable(nn.Module):
     """A module that draws no random numbers and works under `torch.func.vmap`."""
 
 
+class ConvNet(nn.Sequential, Stackable):
+    """A network that `engine.convnet` can run.
+
+    Each convolution has no bias, and the next module is its batch norm. No other layer mixes channels until the
+    one linear layer, which is at the top level. Adaptive pooling is to a side of 1 or 2.
+    """
+
+
 def is_perceptron(model: nn.Module) -> bool:
     return type(model) is nn.Sequential and all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in model)
 

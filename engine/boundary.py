@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from engine.data import Batch, Rngs, uniform
+from engine.data import Batch, Rngs, sent, uniform
 from engine.ensemble import Ensemble
 from engine.training import cross_entropy, softmax, top_class, without
 
@@ -34,4 +34,4 @@ def near_boundary(models: Ensemble, batch: Batch, rngs: Rngs, bounds: Bounds, ra
 
 def among_retained(logits: Tensor, forgotten: tuple[int, ...]) -> Tensor:
     """Probabilities with the forgotten classes ruled out."""
-    return softmax(logits.index_fill(2, torch.tensor(forgotten, device=logits.device), -torch.inf))
+    return softmax(logits.index_fill(2, sent(torch.tensor(forgotten), logits.device), -torch.inf))

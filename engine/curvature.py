@@ -10,7 +10,7 @@ from engine.data import Batch, Data, uniform
 from engine.ensemble import Ensemble, Weights
 from engine.training import cross_entropy, gradients, log_softmax, softmax
 
-_MOST_GRADIENT_VALUES = {"cpu": 1 << 21, "cuda": 1 << 28}
+_MOST_CPU_VALUES, _MOST_GPU_VALUES = 1 << 21, 1 << 28
 
 
 def batch_gradients(models: Ensemble, data: Data, batch_size: int, power: int) -> list[Tensor]:
@@ -53,7 +53,7 @@ def _add_by_layer(totals: Weights, models: Ensemble, batch: Batch, sampled: bool
     logits, taps = models.tapped(batch.inputs)
     taps = {name: tap for name, tap in taps.items() if f"{name}.weight" in totals}
     logs, outputs = log_softmax(logits), [output for _, output in taps.values()]
-    squares = [torch.zeros_like(output) for output in outputs]
+    squares = [torch.zeros_like(output, dtype=torch.float32) for output in outputs]
     models.meter.passes += logits.shape[1]
     for labels, chance in _terms(models, logits, sampled):
         chosen = (logs.mT.gather(1, labels.unsqueeze(1)) * chance.sqrt().unsqueeze(1)).sum()
@@ -61,7 +61,7 @@ def _add_by_layer(totals: Weights, models: Ensemble, batch: Batch, sampled: bool
             square.addcmul_(slope, slope)
         models.meter.passes += 2 * logits.shape[1]
     for (name, (inputs, _)), square in zip(taps.items(), squares, strict=True):
-        totals[f"{name}.weight"].baddbmm_(square, inputs.detach().square().mT)
+        totals[f"{name}.weight"].baddbmm_(square, inputs.detach().float().square().mT)
         if f"{name}.bias" in totals:
             totals[f"{name}.bias"] += square.sum(2)
 
@@ -72,7 +72,8 @@ def _add_by_example(totals: Weights, models: Ensemble, batch: Batch, sampled: bo
         logits = functional_call(models.template, fixed | trainable, example.unsqueeze(0))
         return logits[0].log_softmax(0).gather(0, label.unsqueeze(0))[0]
 
-    size = max(1, _MOST_GRADIENT_VALUES[models.device.type] // sum(total[0].numel() for total in totals.values()))
+    most = _MOST_CPU_VALUES if batch.inputs.is_cpu else _MOST_GPU_VALUES
+    size = max(1, most // sum(total[0].numel() for total in totals.values()))
     for labels, chance in _terms(models, models(batch.inputs), sampled):
         models.meter.passes += 3 * labels.shape[1]
         for at, weights in enumerate(models.apart()):

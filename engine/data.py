@@ -31,6 +31,11 @@ class Batch:
         return values.flatten(0, 1).index_select(0, rows).unflatten(0, self.positions.shape)
 
 
+def sent(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
+    """On the device. An ordinary copy would first wait for all the work that a GPU has queued."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type != "cpu")
+
+
 class Data(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
@@ -45,8 +50,8 @@ class Data(ABC):
 
     def batches(self, rngs: Rngs, size: int, augment: bool = False, even: bool = False) -> Iterator[Batch]:
         """One epoch, in each member's own order. `even` shares the examples out, so that no batch is a small rest."""
-        order = torch.from_numpy(np.stack([rng.permutation(len(self)) for rng in rngs])).to(self.device)
-        moves = draw_moves(rngs, len(self)).to(self.device) if augment else None
+        order = sent(np.stack([rng.permutation(len(self)) for rng in rngs]), self.device)
+        moves = sent(draw_moves(rngs, len(self)), self.device) if augment else None
         count = -(-len(self) // size)
         for start, end in pairwise(at * len(self) // count if even else at * size for at in range(count + 1)):
             part = slice(start, end)
@@ -134,7 +139,7 @@ class Subsets(Data):
 
 def choose(rngs: Rngs, among: int, count: int, device: torch.device) -> Tensor:
     """For each member, up to `count` different positions."""
-    return torch.from_numpy(np.stack([rng.permutation(among)[:count] for rng in rngs])).to(device)
+    return sent(np.stack([rng.permutation(among)[:count] for rng in rngs]), device)
 
 
 def normal(rngs: Rngs, like: Tensor) -> Tensor:
@@ -149,7 +154,7 @@ def uniform(rngs: Rngs, like: Tensor) -> Tensor:
 
 def integers(rngs: Rngs, low: int, high: int, like: Tensor) -> Tensor:
     """For each member, one number for each of `like`. `high` is left out."""
-    return torch.from_numpy(np.stack([rng.integers(low, high, len(like)) for rng in rngs])).to(like.device)
+    return sent(np.stack([rng.integers(low, high, len(like)) for rng in rngs]), like.device)
 
 
 def _generators(rngs: Rngs) -> list[torch.Generator]:
@@ -157,4 +162,4 @@ def _generators(rngs: Rngs) -> list[torch.Generator]:
 
 
 def _drawn(members: list[Tensor], like: Tensor) -> Tensor:
-    return torch.stack(members).to(like.device)
+    return sent(torch.stack(members), like.device)

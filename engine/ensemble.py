@@ -11,7 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from engine.architecture import BATCH_NORM, has_convolutions, head_name, is_perceptron, is_stackable
+from engine.architecture import BATCH_NORM, ConvNet, has_convolutions, head_name, is_perceptron, is_stackable
+from engine.arithmetic import DTYPES, autocast, set_kernels
+from engine.convnet import Grouped
+from engine.data import sent
 
 Weights = dict[str, Tensor]
 Taps = dict[str, tuple[Tensor, Tensor]]
@@ -61,6 +64,7 @@ class Ensemble:
     rngs: list[np.random.Generator]
     meter: Meter = field(default_factory=Meter)
     precision: str = "float32"
+    """What the layers before the head compute in. Weights, features and logits are float32 in any case."""
 
     def __post_init__(self) -> None:
         first_names: dict[int, str] = {}
@@ -71,8 +75,10 @@ class Ensemble:
         self._norms = {name: each for name, each in self.template.named_modules() if isinstance(each, BATCH_NORM)}
         self._frozen_norms: set[str] = set()
         self.is_perceptron, self._is_stackable = is_perceptron(self.template), is_stackable(self.template)
-        # Stacked convolutions become grouped ones, which a CPU runs more slowly than one member after another.
-        self.uses_vmap = self._is_stackable and (self.device.type == "cuda" or not has_convolutions(self.template))
+        # A CPU runs convolutions under vmap more slowly than one member after another, and autocast is not for vmap.
+        is_slow = self.device.type == "cpu" and has_convolutions(self.template)
+        self.uses_vmap = self._is_stackable and not is_slow and self.precision == "float32"
+        set_kernels(self.precision)
 
     def __len__(self) -> int:
         return len(self.rngs)
@@ -103,7 +109,7 @@ class Ensemble:
     def load(self, members: Sequence[Weights]) -> None:
         """Only the weights that `members` name."""
         for name in members[0]:
-            self.weights[name].copy_(torch.stack([member[name] for member in members]))
+            self.weights[name].copy_(sent(torch.stack([member[name] for member in members]), self.device))
 
     def with_weights(self, weights: Weights) -> "Ensemble":
         """The same members with some weights replaced. The others, and the meter, are shared."""
@@ -130,13 +136,16 @@ class Ensemble:
 
     def tapped(self, inputs: Tensor) -> tuple[Tensor, Taps]:
         """A perceptron, as batched products with examples as columns, which halves the time that vmap takes."""
-        columns, taps = inputs.mT, {}
+        columns, taps, head = inputs.mT, {}, self.head
         for name, layer in self.template._modules.items():
             assert layer is not None
             if not isinstance(layer, nn.Linear):
                 columns = layer(columns)
                 continue
             weight, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+            if self.precision != "float32":
+                dtype = torch.float32 if f"{name}.weight" in head else DTYPES[self.precision]
+                columns, weight, bias = columns.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
             taps[name] = columns, weight.bmm(columns) if bias is None else bias.unsqueeze(2).baddbmm(weight, columns)
             columns = taps[name][1]
         return columns.mT, taps
@@ -157,14 +166,21 @@ class Ensemble:
         for name, norm in self._norms.items():
             has_no_statistics = inputs.shape[1] == 1 and isinstance(norm, nn.BatchNorm1d)
             norm.training = train and name not in self._frozen_norms and not has_no_statistics
+        if isinstance(self.template, ConvNet):
+            return self._grouped(inputs)
         one = partial(self._one, features=features)
         if self.uses_vmap and len(self) > 1:
             return vmap(one)({name: self.weights[name] for name in self._names}, inputs)
-        outputs = []
+        outputs, is_mixed = [], self.precision != "float32"
         for at, (weights, batch) in enumerate(zip(self.apart(), inputs, strict=True)):
-            with self._own_randomness(at, train):
+            with self._own_randomness(at, train), autocast(self.template, self.device) if is_mixed else nullcontext():
                 outputs.append(one(weights, batch))
-        return [torch.stack(part) for part in zip(*outputs, strict=True)]
+        return [torch.stack(part).float() for part in zip(*outputs, strict=True)]
+
+    @cached_property
+    def _grouped(self) -> Grouped:
+        assert isinstance(self.template, ConvNet)
+        return Grouped(self.template, self.weights, DTYPES[self.precision])
 
     def _one(self, weights: Weights, inputs: Tensor, features: bool) -> tuple[Tensor, ...]:
         # Looking for tied weights slows every step, so it is done only where there are some.
@@ -190,7 +206,10 @@ class Ensemble:
 @contextmanager
 def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Within, torch's own random numbers on the device come from `rng`."""
-    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator = torch.default_generator
+    if device.type == "cuda":
+        current = torch.cuda.current_device()  # This also starts CUDA, before which it has no generators.
+        generator = torch.cuda.default_generators[current if device.index is None else device.index]
     state = generator.get_state()
     generator.manual_seed(int(rng.integers(2**63)))
     try:
@@ -209,4 +228,5 @@ def initial_weights(build: Callable[[], nn.Module], rngs: Sequence[np.random.Gen
 
 
 def stack(members: Sequence[Weights], device: torch.device) -> Weights:
-    return {name: torch.stack([member[name] for member in members]).to(device) for name in members[0]}
+    """Contiguous, like their gradients: a fused optimiser needs the two laid out alike."""
+    return {name: sent(torch.stack([member[name] for member in members]).contiguous(), device) for name in members[0]}

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from engine import replay
+from engine.architecture import ConvNet
 from engine.data import Batch, Data
 from engine.ensemble import Ensemble
 
@@ -31,7 +33,9 @@ class Optimiser:
     lr: float
 
     def step(self, losses: Tensor, lr_scale: float = 1.0) -> None:
-        slopes = gradients(losses, self.parameters)
+        self.descend(gradients(losses, self.parameters), lr_scale)
+
+    def descend(self, slopes: list[Tensor], lr_scale: float) -> None:
         with torch.no_grad():
             self.update(slopes, self.lr * lr_scale)
 
@@ -141,16 +145,31 @@ class Pass:
     augment: bool = False
     even: bool = False
 
+    def steps(self, epochs: int) -> float:
+        return min(epochs, self.first_epochs) * -(-len(self.data) // self.batch_size)
+
+
+def _gradient_step(models: Ensemble, each: Pass, optimiser: Optimiser, epochs: int) -> replay.Step:
+    def step(batch: Batch) -> list[Tensor]:
+        return gradients(each.loss(models, batch), optimiser.parameters)
+
+    # Another loss or model may do something in Python at each step, which a replay would leave out.
+    is_pure = each.loss is fit_labels and (models.is_perceptron or isinstance(models.template, ConvNet))
+    if is_pure and each.steps(epochs) >= replay.FEWEST_STEPS and replay.can_record(models.device):
+        return replay.Replayed(step, models)
+    return step
+
 
 def alternate(
     models: Ensemble, passes: Sequence[Pass], optimiser: Optimiser, epochs: int, schedule: Schedule = lambda done: 1.0
 ) -> Iterator[None]:
     """Yields after each epoch."""
-    steps, step = sum(min(epochs, each.first_epochs) * -(-len(each.data) // each.batch_size) for each in passes), 0
+    steps, step = sum(each.steps(epochs) for each in passes), 0
+    parts = [(each, _gradient_step(models, each, optimiser, epochs)) for each in passes]
     for epoch in range(epochs):
-        for each in (each for each in passes if epoch < each.first_epochs):
+        for each, slopes in (part for part in parts if epoch < part[0].first_epochs):
             for batch in each.data.batches(models.rngs, each.batch_size, each.augment, each.even):
-                optimiser.step(each.loss(models, batch), schedule(step / steps))
+                optimiser.descend(slopes(batch), schedule(step / steps))
                 step += 1
                 models.meter.report(step / steps)
         yield

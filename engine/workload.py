@@ -12,6 +12,7 @@ from torch import nn
 from engine.data import Examples
 from engine.ensemble import Ensemble, Meter, Stream, initial_weights, member_rngs, stack
 from engine.methods import Method, Unlearning
+from engine.precision import resolve
 from engine.request import Setting
 from engine.tasks import Task
 from engine.training import Sgd, finish, fit_labels
@@ -34,6 +35,8 @@ class Workload:
     retain: int
     val: int
     group_size: int
+    precision: str = "auto"
+    """As it was asked for."""
 
     @property
     def examples(self) -> int:
@@ -48,7 +51,7 @@ class Workload:
         """For one member and one example sent forward, from a few steps of the recipe."""
         device, size = self.sample.device, self.task.recipe.batch_size
         size = min(size, _LARGEST_CPU_BATCH) if device.type == "cpu" else size
-        models = _fresh(self.task, self.group_size, device)
+        models = _fresh(self.task, self.group_size, device, resolve(self.precision, self.task, device))
         optimiser = Sgd(models.parameters, 0.0, self.task.recipe.momentum)
         positions = (torch.arange(size, device=device) % len(self.sample)).expand(len(models), -1)
         times: list[float] = []
@@ -82,6 +85,7 @@ class Workload:
         return scale * meter.passes / (meter.share or 1)
 
 
-def _fresh(task: Task, count: int, device: torch.device) -> Ensemble:
+def _fresh(task: Task, count: int, device: torch.device, precision: str = "float32") -> Ensemble:
     rngs = member_rngs(Stream.METHOD, range(count), draw=0)
-    return Ensemble(task.build().to(device), stack(initial_weights(task.build, rngs), device), rngs)
+    weights = stack(initial_weights(task.build, rngs), device)
+    return Ensemble(task.build().to(device), weights, rngs, precision=precision)

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from engine.architecture import Stackable
+from engine.architecture import ConvNet, Stackable
 from engine.catalog import ModelInfo
 from engine.tasks import Model, Recipe, Task
 
@@ -49,7 +49,7 @@ def _convolution(before: int, after: int, size: int = 3, stride: int = 1, paddin
 
 
 def small_cnn(classes: int, channels: int = 3) -> nn.Module:
-    return nn.Sequential(
+    return ConvNet(
         *(_convolution(before, after, stride=2) for before, after in ((channels, 16), (16, 32), (32, 64))),
         nn.AdaptiveAvgPool2d(2),
         nn.Flatten(),
@@ -59,7 +59,7 @@ def small_cnn(classes: int, channels: int = 3) -> nn.Module:
 
 def resnet9(classes: int, channels: int = 3) -> nn.Module:
     """EasyDUB's, with the names that its checkpoints use."""
-    return nn.Sequential(
+    return ConvNet(
         _convolution(channels, 64),
         _convolution(64, 128, 5, stride=2, padding=2),
         Residual(_convolution(128, 128), _convolution(128, 128)),
@@ -82,7 +82,7 @@ def resnet18(classes: int, channels: int = 3) -> nn.Module:
     }
     stem = dict(zip(("conv1", "bn1", "relu"), _convolution(channels, 64), strict=True))
     end = {"avgpool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "fc": nn.Linear(512, classes)}
-    return nn.Sequential(OrderedDict(stem | stages | end))
+    return ConvNet(OrderedDict(stem | stages | end))
 
 
 _recipe = partial(Recipe, momentum=0.9, weight_decay=5e-4, even_batches=True)
@@ -100,6 +100,7 @@ RESNET9 = Model(
     resnet9,
     _recipe(epochs=24, batch_size=256, lr=0.4, warm_up=5),
     group_size=1,
+    gpu_group_size=1,
     eval_size=500,
 )
 RESNET18 = Model(
@@ -107,6 +108,7 @@ RESNET18 = Model(
     resnet18,
     _recipe(epochs=50, batch_size=128, lr=0.1, warm_up=5, augment=True),
     group_size=1,
+    gpu_group_size=1,
     eval_size=250,
 )
 

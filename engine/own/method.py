@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from engine.architecture import check_fits
+from engine.arithmetic import set_kernels
 from engine.catalog import MethodInfo
 from engine.data import Examples
 from engine.ensemble import Weights, seeded
@@ -70,6 +71,7 @@ def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], impor
                 loaders = (Loader(examples, batch_size, rng) for examples in (run.forget, run.retain))
                 returned = function(model, *loaders, **{key: given[key] for key in given if key in accepted})
             results.append(_weights_of(model if returned is None else returned, models.template, name))
+        set_kernels(models.precision)
         models.load(results)
         models.meter.passes = passes + (models.meter.passes - passes) // len(models)
 

@@ -22,7 +22,7 @@ class Prediction:
     def simulate(self, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         picks = torch.randint(len(self.shocks), self.expected.shape, generator=generator)
-        noise = self.shocks.take(picks.to(self.shocks.device))
+        noise = self.shocks.take(picks.to(self.shocks.device, non_blocking=True))
         return noise.sub_(noise.mean(0)).mul_(self.spread).add_(self.expected)
 
 
@@ -77,4 +77,5 @@ def _shrink(values: Tensor, towards: Tensor, noise: Tensor) -> Tensor:
 def _trend(values: Tensor, *features: Tensor) -> Tensor:
     design = torch.stack([torch.ones_like(values), *features], dim=1).double()
     ridge = 1e-3 * torch.eye(design.shape[1], device=design.device)
-    return (design @ torch.linalg.solve(design.T @ design + ridge, design.T @ values.double())).float()
+    # The ridge rules out a singular matrix, and `solve` would wait for a GPU to check for one.
+    return (design @ torch.linalg.solve_ex(design.T @ design + ridge, design.T @ values.double()).result).float()

@@ -56,12 +56,18 @@ def estimate(oracle: Tensor, original: Tensor, unlearned: Tensor, sizes: Sequenc
 
     seen, without_one = len(unlearned), []
     for left_out in range(seen):
-        others = [member for member in range(len(original)) if member != left_out]
-        partial = predict(oracle, original[[*others, left_out]], unlearned[others[: seen - 1]])
+        order = [*(member for member in range(len(original)) if member != left_out), left_out]
+        partial = predict(
+            oracle, _rows(original, torch.tensor(order)), _rows(unlearned, torch.tensor(order[: seen - 1]))
+        )
         without_one.append(summarise(klom(oracle, partial.simulate(0), convention), sizes))
     jackknife = torch.stack(without_one).var(0, correction=0) * (seen - 1)
     error = (jackknife + _QUICK_LEAST_ERROR**2).sqrt()
     return Figures(torch.stack(scores).mean(0), figures.mean(0), anchored.mean(0), _QUICK_WIDTH * error)
+
+
+def _rows(side: Tensor, members: Tensor) -> Tensor:
+    return side.index_select(0, members.to(side.device, non_blocking=True))
 
 
 def _scores(oracle: Tensor, unlearned: Tensor, binning: Binning, lengths: Tensor | None) -> Tensor:
@@ -81,11 +87,13 @@ def _subsampling_error(
     if lengths is not None:
         is_kept = torch.isin(torch.arange(len(lengths)), columns).repeat_interleave(lengths)
         columns, lengths = is_kept.nonzero().squeeze(1), lengths[columns]
+    columns = columns.to(oracle.device, non_blocking=True)
     sides = [side[:, columns] for side in (oracle, unlearned)]
     figures = []
     for _ in range(_SUBSAMPLES):
         first, second = (
-            side[torch.randperm(len(side), generator=generator)[: int(_SUBSAMPLED_SHARE * len(side))]] for side in sides
+            _rows(side, torch.randperm(len(side), generator=generator)[: int(_SUBSAMPLED_SHARE * len(side))])
+            for side in sides
         )
         figures.append(summarise(_scores(first, second, convention, lengths), [len(split) for split in splits]))
     return torch.stack(figures).std(0) * (_SUBSAMPLED_SHARE / (1 - _SUBSAMPLED_SHARE)) ** 0.5

@@ -15,7 +15,7 @@ Binning = Literal["default", "easydub", "anchored"]
 
 _NO_BIN = BINS
 # Margins scored at a time: what fits a CPU's cache, or keeps a GPU busy.
-_CHUNK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+_CPU_CHUNK, _GPU_CHUNK = 1 << 19, 1 << 25
 
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ def margins(logits: Tensor, labels: Tensor) -> Tensor:
 def klom(oracle: Tensor, unlearned: Tensor, binning: Binning = "default") -> Tensor:
     """One score for each example, from finite margins shaped models × examples."""
     examples = oracle.shape[1]
-    step = max(1, _CHUNK_VALUES[oracle.device.type] // (len(oracle) + len(unlearned)))
+    step = max(1, (_CPU_CHUNK if oracle.is_cpu else _GPU_CHUNK) // (len(oracle) + len(unlearned)))
     scores = torch.empty(examples, device=oracle.device)
     for start in range(0, examples, step):
         chunk = slice(start, start + step)

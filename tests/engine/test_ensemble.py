@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 from engine.data import Examples
-from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, seeded, stack
 from engine.tasks import tasks
 
 DIGITS = tasks()["digits"]
@@ -45,8 +45,7 @@ def trained_with_plain_torch(build, member, examples):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("build", [DIGITS.build, with_batch_norm])
-def test_a_stacked_member_matches_an_ordinary_model_trained_alone(build, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_a_stacked_member_matches_an_ordinary_model_trained_alone(build, device):
     examples = DIGITS.load()[0][:300]
     alone = trained_with_plain_torch(build, 3, examples)
     torch.testing.assert_close(trained(build, range(5), examples, device).member(3), alone, atol=1e-5, rtol=1e-4)
@@ -68,6 +67,15 @@ def test_making_members_leaves_the_global_generator_alone():
     before = torch.get_rng_state()
     initial_weights(DIGITS.build, member_rngs(Stream.ORACLES, range(2), draw=1))
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_torchs_own_numbers_follow_the_member(device):
+    def drawn(member):
+        with seeded(member_rngs(Stream.METHOD, [member], draw=1)[0], torch.device(device)):
+            return torch.rand(3, device=device).tolist()
+
+    assert drawn(0) == drawn(0) != drawn(1)
 
 
 def test_digits_are_scikit_learns():

@@ -50,7 +50,7 @@ def test_agrees_with_the_plain_loop_and_stays_under_the_ceiling(oracles, unlearn
 def test_chunks_change_nothing_and_inputs_are_left_alone(monkeypatch):
     sides = gaussians(2, 30, 101)
     before, whole = sides.clone(), klom(*sides)
-    monkeypatch.setitem(klom_module._CHUNK_VALUES, "cpu", 60 * 7)
+    monkeypatch.setattr(klom_module, "_CPU_CHUNK", 60 * 7)
     torch.testing.assert_close(klom(*sides), whole)
     assert torch.equal(sides, before)
 

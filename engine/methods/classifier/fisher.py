@@ -19,14 +19,15 @@ def fisher(
 
     Zeroing the head's rows does most of a class's forgetting. `remove_classes=false` shows the noise alone.
     """
-    models, removed = run.models, list(run.classes) if remove_classes else []
+    models, removed = run.models, run.classes if remove_classes else ()
     for name, information in fisher_diagonal(models, run.retain, run.task.eval_size, labels == "sampled").items():
         weight, is_head = models.weights[name].detach(), name in models.head
         variance = alpha * (1 / (information + 1e-8)).clamp(max=_HEAD_CAP if is_head else _CAP)
         if weight.ndim > 2:
             variance = variance.mean(2, keepdim=True)
-        if is_head:
-            weight[:, removed], variance[:, removed] = 0, _REMOVED_VARIANCE
+        for label in removed if is_head else ():
+            weight[:, label].zero_()
+            variance[:, label].fill_(_REMOVED_VARIANCE)
         if is_head or weight.ndim == 2:
             variance *= _BOOST
         weight += variance.sqrt() * normal(models.rngs, weight)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from engine.boundary import RADIUS, among_retained, near_boundary
-from engine.data import Batch
+from engine.data import Batch, sent
 from engine.ensemble import Ensemble
 from engine.methods import Unlearning, method
 from engine.options import (
@@ -47,7 +47,7 @@ def spotter(
     near = run.over(run.forget, lambda batch: near_boundary(models, batch, models.rngs, bounds, radius)).contiguous()
     clean_targets = among_retained(run.logits(run.forget), run.classes).contiguous()
     near_targets = among_retained(run.over(run.forget, lambda batch: models(batch.of(near))), run.classes).contiguous()
-    classes = torch.tensor(run.classes, device=models.device)
+    classes = sent(torch.tensor(run.classes), models.device)
 
     def loss(models: Ensemble, batch: Batch) -> Tensor:
         logits, features = models.with_features(batch.inputs, train=True)

@@ -1,0 +1,96 @@
+"""Replayed training steps. Without a GPU, a tape of torch's operations stands for a CUDA graph."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from engine import replay
+from tests.engine.classifier.kit import applied, bench_of, cnn_task, new_bench, same
+
+
+class Tape(TorchDispatchMode):
+    """Like a graph, it repeats the operations on the same memory, and none of the Python around them."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.replays = [], 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        results = operation(*arguments, **(options or {}))
+        if not operation.is_view:
+            self.calls.append((operation, arguments, options or {}, results))
+        return results
+
+    @torch.no_grad()
+    def replay(self):
+        self.replays += 1
+        for operation, arguments, options, results in self.calls:
+            for kept, new in zip(tree_leaves(results), tree_leaves(operation(*arguments, **options)), strict=True):
+                if kept is not None and kept is not new:
+                    kept.copy_(new)
+
+
+def tape_steps(monkeypatch, spoil=lambda tape: None):
+    tapes = []
+
+    def record(work, device):
+        with Tape() as tape:
+            results = work()
+        spoil(tape)
+        tapes.append(tape)
+        return results, tape.replay
+
+    monkeypatch.setattr(replay, "record", record)
+    monkeypatch.setattr(replay, "can_record", lambda device: True)
+    monkeypatch.setattr(replay, "FEWEST_STEPS", 3)
+    return tapes
+
+
+SETTING = {"epochs": 2, "batch_size": 25, "k": 2}
+
+
+@pytest.mark.parametrize(
+    ("model", "name"), [("short", "finetune"), *(("cnn", each) for each in ("retrain", "cf-k", "salun", "l1-sparse"))]
+)
+def test_replayed_training_equals_plain_training_and_costs_the_same(model, name, monkeypatch):
+    plain = applied(bench_of(model), name, **SETTING)
+    tapes = tape_steps(monkeypatch)
+    replayed = applied(bench_of(model), name, **SETTING)
+    assert same(replayed, plain) and replayed.meter.passes == plain.meter.passes
+    assert tapes and all(tape.replays > 2 for tape in tapes)
+
+
+def test_short_passes_and_other_losses_are_not_recorded(monkeypatch):
+    bench_of("cnn").originals(2)
+    tapes = tape_steps(monkeypatch)
+    applied(bench_of("cnn"), "finetune", epochs=2, batch_size=1000)
+    applied(bench_of("cnn"), "neggrad-plus", **SETTING)
+    assert not tapes
+
+
+def run_out_of_memory(tape):
+    raise torch.OutOfMemoryError("no room")
+
+
+def lose_the_batch_count(tape):
+    tape.calls = [call for call in tape.calls if call[0] is not torch.ops.aten.add_.Tensor]
+
+
+@pytest.mark.parametrize("spoil", [run_out_of_memory, lose_the_batch_count, lambda tape: tape.calls.pop(0)])
+def test_a_recording_that_fails_or_differs_is_not_used(spoil, monkeypatch, caplog):
+    plain = applied(bench_of("cnn"), "finetune", **SETTING)
+    tape_steps(monkeypatch, spoil)
+    replayed = applied(bench_of("cnn"), "finetune", **SETTING)
+    assert same(replayed, plain) and replayed.meter.passes == plain.meter.passes
+    assert "without a CUDA graph" in caplog.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_cuda_graph_is_used_and_changes_nothing(precision, monkeypatch, caplog):
+    bench = new_bench(cnn_task(), device=torch.device("cuda"), precision=precision)
+    plain = applied(bench, "finetune", **SETTING)
+    monkeypatch.setattr(replay, "FEWEST_STEPS", 3)
+    assert same(applied(bench, "finetune", **SETTING), plain)
+    assert "without a CUDA graph" not in caplog.text
