@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from enum import Enum, auto
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.architecture import head_name
-from engine.cache import KEPT, Cache
+from engine.cache import Cache, Entry
 from engine.catalog import Need
-from engine.cohort import Cohort, Outputs, Report, View, Workshop
+from engine.cohort import Cohort, Keeping, Outputs, Report, View, Workshop
 from engine.data import Data, Examples, Subsets
 from engine.digest import digest
 from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
 from engine.errors import InputError
+from engine.evaluation import evaluate
 from engine.forget_sets import ForgetSet
 from engine.marking import Marks, mark
 from engine.methods import Method, Unlearning
 from engine.precision import resolve
-from engine.preparation import Prepared, halves, linear_effect, logits_view
+from engine.preparation import Prepared, halves, linear_effect, logits_of
 from engine.request import QUICK_MODELS, Setting, unsuited
 from engine.tasks import Task
 
@@ -31,18 +32,10 @@ QUICK_EXAMPLES = 2000
 """A quick run scores at most this many retain examples, and as many validation ones."""
 
 _MODELS_THAT_JUDGE_HARDNESS = 20
+_RETRAINED = (Stream.ORACLES, Stream.TEACHERS)
 
 Splits = dict[str, Tensor]
 """Positions among all the examples, which are the training ones followed by the validation ones."""
-
-
-class Keeping(Enum):
-    """What becomes of the unlearned models."""
-
-    NOTHING = auto()
-    REUSE = auto()
-    """They are kept, and those kept earlier stand in for running the method."""
-    REPLACE = auto()
 
 
 class Bench:
@@ -64,7 +57,7 @@ class Bench:
         self.task, self.forget, self.device, self.draw = task, forget, device, draw
         self.precision = resolve(precision, task, device)
         assert task.load is not None
-        train, val = task.load()
+        self.data = train, val = task.load()
         self._train_size, both = len(train), train + val
         self.marks: Marks | None = None
         if forget.kind == "noisy":
@@ -90,6 +83,11 @@ class Bench:
     @property
     def forget_size(self) -> int:
         return len(self.splits["forget"])
+
+    @property
+    def settled(self) -> dict[str, Any]:
+        """What a twin in another process takes over, since finding it out may need files or trained models."""
+        return {name: vars(self)[name] for name in ("_task_key", "splits", "fingerprint") if name in vars(self)}
 
     @cached_property
     def splits(self) -> Splits:
@@ -123,6 +121,10 @@ class Bench:
     def of_forgotten_class(self, positions: Tensor) -> Tensor:
         return torch.isin(self.examples.labels[positions].cpu(), torch.tensor(self.classes, dtype=torch.long))
 
+    @property
+    def train_examples(self) -> Examples:
+        return self.examples[: self._train_size]
+
     @cached_property
     def forget_examples(self) -> Examples:
         return self.examples[self.splits["forget"]]
@@ -146,13 +148,13 @@ class Bench:
         return self._reference(self.cohort(Stream.ORIGINALS), count, views)
 
     def oracles(self, count: int, views: Sequence[View] = ()) -> Outputs:
-        return self._reference(self.cohort(Stream.ORACLES), count, views)
+        # A view may compare them with the originals.
+        return self._reference(
+            replace(self.cohort(Stream.ORACLES), reads=self._originals if views else None), count, views
+        )
 
     def original_models(self, members: Sequence[int], seed: int = 0) -> Ensemble:
-        weights = stack(self._original_weights(members), self.device)
-        return Ensemble(
-            self._template, weights, member_rngs(Stream.METHOD, members, self.draw, seed), precision=self.precision
-        )
+        return self.ensemble(self._original_weights(members), member_rngs(Stream.METHOD, members, self.draw, seed))
 
     def prepared(self, method: Method, setting: Setting) -> Prepared | None:
         """What the method needs from models that are trained for it beforehand."""
@@ -160,14 +162,14 @@ class Bench:
             return None
         if helpers not in self._prepared:
             stream, count = helpers
-            view = logits_view(self.examples[: self._train_size], self.task.classes, self.task.eval_size)
+            view = View("logits", self._logits, 2 * self.task.classes * self._train_size)
             made, forget = self.workshop.collect(self.cohort(stream), count, [view]), self.splits["forget"]
             if stream is Stream.TEACHERS:
                 values, about = made["logits"].mean(0, dtype=torch.float32), f"{count} oracles of its own"
             else:
                 chosen = halves(range(count), self._train_size, self.draw)
                 values, about = linear_effect(made["logits"], chosen, forget), f"{count:,} models for its datamodels"
-            values = values[torch.cat([forget, self.splits["retain"]])].to(self.device)
+            values = values[torch.cat([forget, self.splits["retain"]])]
             self._prepared[helpers] = Prepared(values, int(made["passes"].sum()), about)
         return self._prepared[helpers]
 
@@ -183,32 +185,20 @@ class Bench:
         keeping: Keeping = Keeping.NOTHING,
     ) -> Outputs:
         """The method's outputs, split after split. On its way it caches the runs that stop at `also_epochs`."""
-        splits = self.quick_splits if quick else self.splits
-        positions = torch.cat(list(splits.values()))
+        positions = self._positions(quick)
         is_sampled = len(positions) < len(self.examples)
         stops = {epochs: self.run_key(method, setting | {"epochs": epochs}, seed) for epochs in also_epochs}
         key = self.run_key(method, setting, seed)
-        prepared = self.prepared(method, setting)
-
-        def train(models: Ensemble) -> Iterator[str]:
-            data = self.forget_examples, self.retain_examples
-            run = Unlearning(models, *data, self.task, self.classes, prepared.values if prepared else None)
-            epochs = method.function(run, **setting)
-            for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
-                if epoch in stops and stops[epoch] != key:
-                    yield stops[epoch]
-            yield key
-
-        # Promoting a sampled run needs its weights, to score the other examples.
-        about = f"{method.info.name} on {self.forget.label}"
         start = partial(self.original_models, seed=seed)
-        cohort = Cohort(key, method.info.name, about, start, train, keep_weights=is_sampled, quick_members_apart=True)
-        if keeping is not Keeping.NOTHING:
-            cohort = replace(cohort, keep_weights=True, weights_kind=KEPT, restores=keeping is Keeping.REUSE)
-        members = QUICK_MODELS if quick else count
-        if is_sampled:
-            return self.workshop.outputs(cohort, members, self.examples[positions], "sample", views)
-        return self.workshop.outputs(cohort, members, self.examples, extras=views).on(positions)
+        train = partial(self._unlearn, method, setting, self.prepared(method, setting), stops, key)
+        about = f"{method.info.name} on {self.forget.label}"
+        # Promoting a sampled run needs its weights, to score the other examples.
+        cohort = Cohort(
+            key, method.info.name, about, start, train, is_sampled, quick_members_apart=True, reads=self._originals
+        )
+        views = [self._margins_view(is_sampled), *views]
+        outputs = self.workshop.outputs(cohort.keeping(keeping), QUICK_MODELS if quick else count, views)
+        return outputs if is_sampled else outputs.on(positions)
 
     def run_key(self, method: Method, setting: Setting, seed: int) -> str:
         inputs = (self.cohort(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version)
@@ -216,30 +206,52 @@ class Bench:
 
     def cohort(self, stream: Stream, draw: int = 0) -> Cohort:
         """Models that are trained from scratch. Those without the forget set are oracles or teachers."""
-        draw, label, train_examples = draw or self.draw, stream.name.lower(), self.examples[: self._train_size]
-        is_retrained = stream in (Stream.ORACLES, Stream.TEACHERS)
+        draw, label = draw or self.draw, stream.name.lower()
+        is_retrained = stream in _RETRAINED
         data_key = self.fingerprint if is_retrained else self._task_key
         key = f"{self.task.name}/{label}/{digest(data_key, stream, draw, self.precision)}"
-        group: list[int] = []
-
-        def start(members: Sequence[int]) -> Ensemble:
-            group[:], rngs = members, member_rngs(stream, members, draw)
-            return Ensemble(
-                self._template,
-                stack(initial_weights(self.task.build, rngs), self.device),
-                rngs,
-                precision=self.precision,
-            )
-
-        def train(models: Ensemble) -> Iterator[str]:
-            data: Data = self.retain_examples if is_retrained else train_examples
-            if stream is Stream.DATAMODELS:
-                data = Subsets(train_examples, halves(group, self._train_size, draw).to(self.device))
-            self.task.recipe.train(models, data)
-            yield key
-
         about = [*self.task.variant, *[f"without {self.forget.label}"] * is_retrained, *[f"(draw {draw})"] * (draw > 1)]
-        return Cohort(key, label, " ".join(about), start, train, stream in (Stream.ORIGINALS, Stream.ORACLES))
+        making = _FromScratch(self, stream, draw, key)
+        return Cohort(
+            key, label, " ".join(about), making.start, making.train, stream in (Stream.ORIGINALS, Stream.ORACLES)
+        )
+
+    def ensemble(self, members: Sequence[Weights], rngs: list[np.random.Generator]) -> Ensemble:
+        return Ensemble(self._template, stack(members, self.device), rngs, precision=self.precision)
+
+    def _unlearn(
+        self,
+        method: Method,
+        setting: Setting,
+        prepared: Prepared | None,
+        stops: dict[int, str],
+        key: str,
+        models: Ensemble,
+    ) -> Iterator[str]:
+        values = prepared.values.to(self.device) if prepared else None
+        run = Unlearning(models, self.forget_examples, self.retain_examples, self.task, self.classes, values)
+        epochs = method.function(run, **setting)
+        for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
+            if epoch in stops and stops[epoch] != key:
+                yield stops[epoch]
+        yield key
+
+    def _positions(self, quick: bool) -> Tensor:
+        return torch.cat(list((self.quick_splits if quick else self.splits).values()))
+
+    def _margins_view(self, is_sampled: bool) -> View:
+        size = len(self._positions(quick=True)) if is_sampled else len(self.examples)
+        return View("sample" if is_sampled else "all", partial(self._margins_of, is_sampled), 5 * size)
+
+    def _margins_of(self, is_sampled: bool, models: Ensemble, _: Sequence[int]) -> Entry:
+        examples = self.examples[self._positions(quick=True)] if is_sampled else self.examples
+        return evaluate(models, examples, self.workshop.eval_batch)
+
+    def _logits(self, models: Ensemble, _: Sequence[int]) -> Entry:
+        return {"logits": logits_of(models, self.train_examples, self.task.eval_size)}
+
+    def _originals(self, members: Sequence[int]) -> dict[str, dict[int, Weights]]:
+        return {self.cohort(Stream.ORIGINALS).key: dict(zip(members, self._original_weights(members), strict=True))}
 
     def _forget_indices(self) -> list[int]:
         return self.forget.indices(self.examples.labels[: self._train_size].cpu().numpy(), self._mean_margins)
@@ -250,7 +262,7 @@ class Bench:
     def _reference(self, cohort: Cohort, count: int, views: Sequence[View] = ()) -> Outputs:
         known = cohort.key, count, *(view.name for view in views)
         if known not in self._known:
-            outputs = self.workshop.outputs(cohort, count, self.examples, extras=views)
+            outputs = self.workshop.outputs(cohort, count, [self._margins_view(is_sampled=False), *views])
             if not outputs.margins.isfinite().all():
                 raise InputError(f"The {cohort.label} of {self.task.name} diverged. Lower their rate with --train-lr.")
             self._known[known] = outputs
@@ -261,6 +273,27 @@ class Bench:
         """From the same models whatever the run's size or draw, so that the words fix the indices."""
         judges = self._reference(self.cohort(Stream.ORIGINALS, draw=1), _MODELS_THAT_JUDGE_HARDNESS)
         return judges.margins[:, : self._train_size].mean(0).numpy()
+
+
+@dataclass
+class _FromScratch:
+    bench: Bench
+    stream: Stream
+    draw: int
+    key: str
+    members: Sequence[int] = ()
+
+    def start(self, members: Sequence[int]) -> Ensemble:
+        self.members, rngs = members, member_rngs(self.stream, members, self.draw)
+        return self.bench.ensemble(initial_weights(self.bench.task.build, rngs), rngs)
+
+    def train(self, models: Ensemble) -> Iterator[str]:
+        bench = self.bench
+        data: Data = bench.retain_examples if self.stream in _RETRAINED else bench.train_examples
+        if self.stream is Stream.DATAMODELS:
+            data = Subsets(bench.train_examples, halves(self.members, len(data), self.draw).to(bench.device))
+        bench.task.recipe.train(models, data)
+        yield self.key
 
 
 def helpers_of(method: Method, setting: Setting) -> tuple[Stream, int] | None:

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from torch import Tensor
 
 Entry = dict[str, Tensor]
+Save = tuple[str, str, dict[int, Entry]]
+"""The arguments of `Cache.save`."""
 
 KEPT = "kept"
 """The kind for weights that the user asked to keep. Dropping a key spares them."""

@@ -2,19 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
 from itertools import groupby
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from engine.cache import KEPT, WEIGHTS_PREFIX, Cache, Entry
-from engine.data import Examples
+from engine.cache import KEPT, WEIGHTS_PREFIX, Cache, Entry, Save
 from engine.ensemble import Ensemble, Meter, Weights
-from engine.evaluation import evaluate
 from engine.request import QUICK_MODELS
 
 Report = Callable[[str, float], None]
@@ -42,6 +42,15 @@ class Outputs:
         return replace(self, margins=self.margins[:, examples], correct=correct)
 
 
+class Keeping(Enum):
+    """What becomes of the unlearned models."""
+
+    NOTHING = auto()
+    REUSE = auto()
+    """They are kept, and those kept earlier stand in for running the method."""
+    REPLACE = auto()
+
+
 @dataclass(frozen=True)
 class View:
     """Something that is measured on each member while its weights are at hand, and cached."""
@@ -55,6 +64,8 @@ class View:
 
 @dataclass(frozen=True)
 class Cohort:
+    """To be built in other processes, its functions and its views' must be ones that pickle can name."""
+
     key: str
     label: str
     """The phase of a job."""
@@ -70,56 +81,80 @@ class Cohort:
     weights_kind: str = "weights"
     restores: bool = True
     """Whether weights from an earlier job may stand in for training."""
+    reads: Callable[[Sequence[int]], dict[str, dict[int, Weights]]] | None = None
+    """By key, the other cohorts' weights that some members need. They are sent along to another process."""
+
+    def keeping(self, keeping: Keeping) -> "Cohort":
+        if keeping is Keeping.NOTHING:
+            return self
+        return replace(self, keep_weights=True, weights_kind=KEPT, restores=keeping is Keeping.REUSE)
+
+
+Measured = dict[str, dict[int, Entry]]
+"""By view and member."""
+Steps = Generator[tuple[list[int], Measured], None, None]
+Deliveries = Generator[tuple[list[int], list[Save]], None, None]
+"""Members that are done, each time with what is to be cached of them."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Some members for another process to make."""
+
+    cohort: Cohort
+    views: Sequence[View]
+    cached: dict[str, set[int]]
+    members: list[int]
+    given: list[Save]
+
+
+class Crew(Protocol):
+    """Other processes that can make groups. `engine.spread` has them."""
+
+    def takes(self, groups: int) -> bool: ...
+
+    def carry_out(
+        self, groups: Sequence[list[int]], order: Callable[[list[int]], Order], report: Callable[[float], None]
+    ) -> Deliveries:
+        """Yields as orders are done, and may leave some. Reports how many members' worth of work is under way."""
 
 
 @dataclass
 class Workshop:
-    """Builds cohorts on one device."""
+    """Builds cohorts on one device, or has a crew build them."""
 
     cache: Cache
     group_size: int
     eval_size: int
     weight_bytes: int
     report: Report
+    crew: Crew | None = None
+    remote_hardware: str = ""
+    """The crew's, if it is not this machine's."""
     _held: set[str] = field(default_factory=set)
 
-    def outputs(
-        self, cohort: Cohort, count: int, examples: Examples, view: str = "all", extras: Sequence[View] = ()
-    ) -> Outputs:
-        """For the first `count` members, or up to the first group that diverges. `view` names `examples`."""
-        scores = View(view, lambda models, _: evaluate(models, examples, self._eval_batch), 5 * len(examples))
-        made = self.collect(cohort, count, [scores, *extras])
+    def outputs(self, cohort: Cohort, count: int, views: Sequence[View]) -> Outputs:
+        """One of the views gives margins."""
+        made = self.collect(cohort, count, views)
         return Outputs(made.pop("margins"), made.pop("correct"), made.pop("passes"), made.pop("seconds"), made)
 
     def collect(self, cohort: Cohort, count: int, views: Sequence[View]) -> Entry:
-        """What the views measure, and the cost, with a row for each member."""
-        # Set each time, because a user's code may have changed them.
-        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+        """What the views measure, and the cost, for the first `count` members or until a group diverges."""
         if cohort.weights_kind == KEPT:
             # Members that were measured without being kept lack this mark, and so are made again.
-            views = [*views, View("was-kept", lambda models, members: {})]
+            views = [*views, View("was-kept", _nothing)]
         with self._hold(cohort):
-            cached = {view.name: self.cache.load(cohort.key, view.name, range(count)) for view in views}
-            missing = [member for member in range(count) if any(member not in each for each in cached.values())]
-            entries = {member: _merged(cached, member) for member in range(count) if member not in missing}
+            found = {view.name: self.cache.load(cohort.key, view.name, range(count)) for view in views}
+            missing = [member for member in range(count) if any(member not in each for each in found.values())]
             each_needs = sum(view.bytes for view in views) + self.weight_bytes * cohort.keep_weights
             self.cache.check_room(len(missing) * each_needs)
             log.info("%s: %d cached, %d to make", cohort.label, count - len(missing), len(missing))
-            latest = entries
-            while missing and not any(map(_has_diverged, latest.values())):
-                group = self._next_group(cohort, missing)
-                report = partial(self._report, cohort, count - len(missing), len(group), count)
-                try:
-                    latest = self._build(cohort, group, views, cached, report)
-                except torch.OutOfMemoryError:
-                    if len(group) == 1:
-                        raise
-                    self._shrink(len(group))
-                else:
-                    entries |= latest
-                    missing = missing[len(group) :]
-        made = [entries[member] for member in sorted(entries)]
-        return {name: torch.stack([entry[name] for entry in made]) for name in made[0]}
+            if not _has_diverged(found):
+                made = self.make(cohort, views, {name: set(each) for name, each in found.items()}, missing, count)
+                found = {name: each | made[name] for name, each in found.items()}
+        whole = [member for member in range(count) if all(member in each for each in found.values())]
+        rows = [{name: row for each in found.values() for name, row in each[member].items()} for member in whole]
+        return {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
 
     def weights(self, cohort: Cohort, members: Sequence[int]) -> list[Weights]:
         """Trained weights. Those that the cache has lost are trained again."""
@@ -127,12 +162,37 @@ class Workshop:
             entries = self.cache.load(cohort.key, "weights", members)
             if lost := [member for member in members if member not in entries]:
                 log.info("%s: %d to make again", cohort.label, len(lost))
-                *_, (_, models, _) = self._train(cohort, lost, partial(self.report, cohort.label))
-                entries |= _weights_entries(models, lost, {})
+                self.make(cohort, [], {}, lost, len(lost))
+                entries |= self.cache.load(cohort.key, "weights", lost)
         return [_weights_of(entries[member]) for member in members]
 
+    def make(
+        self, cohort: Cohort, views: Sequence[View], cached: dict[str, set[int]], missing: list[int], count: int
+    ) -> Measured:
+        """Trains or restores members of `count`, measures and caches them. `cached` has those that each view has."""
+        made: Measured = {view.name: {} for view in views}
+
+        def report(under_way: float) -> None:
+            self.report(cohort.label, (count - len(missing) + under_way) / count)
+
+        while missing:
+            groups = self._groups(cohort, missing)
+            if self.crew and self.crew.takes(len(groups)):
+                steps = self._received(
+                    cohort, self.crew.carry_out(groups, partial(self._order, cohort, views, cached), report)
+                )
+            else:
+                steps = self._build(cohort, views, cached, groups[0], report)
+            with closing(steps):
+                for members, latest in steps:
+                    missing = [member for member in missing if member not in members]
+                    made = {name: each | latest.get(name, {}) for name, each in made.items()}
+                    if _has_diverged(latest):
+                        return made
+        return made
+
     @property
-    def _eval_batch(self) -> int:
+    def eval_batch(self) -> int:
         """The same for a group that is not full, so that equal weights give equal margins bit for bit."""
         return max(1, self.eval_size // self.group_size)
 
@@ -149,50 +209,75 @@ class Workshop:
             finally:
                 self._held.remove(cohort.key)
 
-    def _report(self, cohort: Cohort, done: int, size: int, count: int, share: float) -> None:
-        self.report(cohort.label, (done + share * size) / count)
-
-    def _next_group(self, cohort: Cohort, missing: list[int]) -> list[int]:
-        """Groups have fixed borders, so that a resumed run forms the same ones as an unbroken run."""
+    def _groups(self, cohort: Cohort, missing: list[int]) -> list[list[int]]:
+        """Groups have fixed borders, so that a resumed or spread run forms the same ones as an unbroken run."""
 
         def block(member: int) -> tuple[int, bool]:
             return member // self.group_size, cohort.quick_members_apart and member < QUICK_MODELS
 
-        return list(next(groupby(missing, block))[1])
+        return [list(group) for _, group in groupby(missing, block)]
 
-    def _shrink(self, failed_size: int) -> None:
-        self.group_size, self.eval_size = failed_size // 2, max(1, self.eval_size // 2)
-        log.warning("Out of memory with %d models at once; going on with %d", failed_size, self.group_size)
+    def _order(self, cohort: Cohort, views: Sequence[View], cached: dict[str, set[int]], members: list[int]) -> Order:
+        given: list[Save] = [
+            (key, "weights", {member: _prefixed(each) for member, each in weights.items()})
+            for key, weights in (cohort.reads(members) if cohort.reads else {}).items()
+        ]
+        return Order(
+            cohort, views, cached, members, [*given, (cohort.key, cohort.weights_kind, self._kept(cohort, members))]
+        )
+
+    def _received(self, cohort: Cohort, deliveries: Deliveries) -> Steps:
+        with closing(deliveries):
+            for members, saves in deliveries:
+                measured: Measured = {}
+                for key, kind, entries in saves:
+                    self.cache.save(key, kind, entries)
+                    if key == cohort.key:
+                        measured.setdefault(kind, {}).update(entries)
+                yield members, measured
 
     def _build(
         self,
         cohort: Cohort,
-        members: list[int],
         views: Sequence[View],
-        cached: dict[str, dict[int, Entry]],
+        cached: dict[str, set[int]],
+        members: list[int],
         report: Callable[[float], None],
-    ) -> dict[int, Entry]:
+    ) -> Steps:
+        """Yields once or, if the group is too large for the memory, makes the groups smaller."""
+
+        def report_share(share: float) -> None:
+            report(share * len(members))
+
         report(0)
-        restored = self._restored(cohort, members, report)
-        for key, models, cost in restored or self._train(cohort, members, report):
-            for view in views:
-                if restored and all(member in cached[view.name] for member in members):
-                    continue
-                values = {name: rows.cpu() for name, rows in view.measure(models, members).items()}
-                entries = {
-                    member: {name: rows[at] for name, rows in values.items()} | cost
-                    for at, member in enumerate(members)
-                }
-                self.cache.save(key, view.name, entries)
-                cached[view.name] |= entries
-        return {member: _merged(cached, member) for member in members}
+        measured: Measured = {}
+        try:
+            if restored := self._restored(cohort, members, report_share):
+                views = [view for view in views if not cached[view.name].issuperset(members)]
+            for key, models, cost in restored or self._train(cohort, members, report_share):
+                for view in views:
+                    values = {name: rows.cpu() for name, rows in view.measure(models, members).items()}
+                    measured[view.name] = {
+                        member: {name: rows[at] for name, rows in values.items()} | cost
+                        for at, member in enumerate(members)
+                    }
+                    self.cache.save(key, view.name, measured[view.name])
+        except torch.OutOfMemoryError:
+            if len(members) == 1:
+                raise
+            self.group_size, self.eval_size = len(members) // 2, max(1, self.eval_size // 2)
+            log.warning("Out of memory with %d models at once; going on with %d", len(members), self.group_size)
+        else:
+            yield members, measured
+
+    def _kept(self, cohort: Cohort, members: list[int]) -> dict[int, Entry]:
+        return self.cache.load(cohort.key, cohort.weights_kind, members) if cohort.restores else {}
 
     def _restored(
         self, cohort: Cohort, members: list[int], report: Callable[[float], None]
     ) -> list[tuple[str, Ensemble, Entry]]:
         """The group as it was trained before, if all its weights were kept."""
-        saved = self.cache.load(cohort.key, cohort.weights_kind, members) if cohort.restores else {}
-        if len(saved) < len(members):
+        if len(saved := self._kept(cohort, members)) < len(members):
             return []
         models = cohort.start(members)
         models.meter = Meter(report)
@@ -212,24 +297,23 @@ class Workshop:
             seconds, passes = seconds + time.perf_counter() - resumed, meter.passes
             cost = {"passes": torch.tensor(passes), "seconds": torch.tensor(seconds / len(members))}
             if cohort.keep_weights:
-                self.cache.save(key, cohort.weights_kind, _weights_entries(models, members, cost))
+                entries = {member: _prefixed(models.member(at)) | cost for at, member in enumerate(members)}
+                self.cache.save(key, cohort.weights_kind, entries)
             yield key, models, cost
             meter.passes, resumed = passes, time.perf_counter()
 
 
-def _merged(cached: dict[str, dict[int, Entry]], member: int) -> Entry:
-    return {name: value for entries in cached.values() for name, value in entries[member].items()}
+def _nothing(models: Ensemble, members: Sequence[int]) -> Entry:
+    return {}
 
 
-def _has_diverged(entry: Entry) -> bool:
-    return "margins" in entry and not entry["margins"].isfinite().all()
+def _has_diverged(measured: Measured) -> bool:
+    entries = (entry for each in measured.values() for entry in each.values())
+    return any("margins" in entry and not entry["margins"].isfinite().all() for entry in entries)
 
 
-def _weights_entries(models: Ensemble, members: list[int], cost: Entry) -> dict[int, Entry]:
-    return {
-        member: {WEIGHTS_PREFIX + name: weight for name, weight in models.member(at).items()} | cost
-        for at, member in enumerate(members)
-    }
+def _prefixed(weights: Weights) -> Entry:
+    return {WEIGHTS_PREFIX + name: weight for name, weight in weights.items()}
 
 
 def _weights_of(entry: Entry) -> Weights:

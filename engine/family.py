@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 import torch
 
 from engine.catalog import TaskInfo
-from engine.cohort import Workshop
+from engine.cohort import Keeping, Workshop
 from engine.downloads import Depot
 from engine.request import Request, Setting
 
 if TYPE_CHECKING:
-    from engine.bench import Keeping
     from engine.measurement import Measurement
     from engine.methods import Method
 
@@ -42,7 +41,7 @@ class AnyScorer(Protocol):
     def originals(self) -> "Measurement": ...
 
     def method(
-        self, method: "Method", setting: Setting, seed: int, quick: bool, also: Iterable[Any], keeping: "Keeping", /
+        self, method: "Method", setting: Setting, seed: int, quick: bool, also: Iterable[Any], keeping: Keeping, /
     ) -> "Measurement":
         """`also` has the other values of the method's shared option that will be asked for."""
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.bench import Bench, Keeping, Splits
-from engine.cohort import Outputs, View
+from engine.bench import Bench, Splits
+from engine.cohort import Keeping, Outputs, View
 from engine.methods import Method
 from engine.metrics import extras_for
 from engine.metrics.accuracy import accuracies, tug_of_war

@@ -1,19 +1,24 @@
 """From a request to the bench and the method that it names."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 
 from engine.bench import Bench
 from engine.downloads import Depot
 from engine.family import AnyBench, AnyScorer, FamilyTask
+from engine.images.datasets import Parts
+from engine.language.bench import LanguageBench
+from engine.language.corpus import Corpus
+from engine.language.task import LanguageTask
 from engine.measurement import Scorer
 from engine.methods import Method, methods
 from engine.own.loading import Importer
 from engine.own.method import own_method
 from engine.published import open_published
-from engine.request import Request
-from engine.tasks import every_task, tasks
+from engine.request import SUBSET, Request
+from engine.tasks import Task, every_task, tasks
 from engine.variants import configure
 
 
@@ -34,7 +39,22 @@ def open_bench(request: Request, depot: Depot, device: torch.device, importer: I
     task = tasks()[request.task]
     if task.is_published:
         return open_published(task, request, depot, device)
-    task = configure(task, request.task_options, request.code, depot, importer)
+    return _bench(configure(task, request.task_options, request.code, depot, importer), request, depot, device)
+
+
+def open_twin(
+    request: Request, data: Parts | Corpus, depot: Depot, device: torch.device, importer: Importer
+) -> Bench | LanguageBench:
+    """A bench like another process's, from that one's data."""
+    if isinstance(data, Corpus):
+        return cast(LanguageTask, every_task()[request.task]).open(request, depot, device, data)
+    task = tasks()[request.task]
+    options = {name: value for name, value in request.task_options.items() if name != SUBSET.name}
+    task = configure(task, {} if task.is_published else options, request.code, depot, importer, data)
+    return _bench(task, request, depot, device)
+
+
+def _bench(task: Task, request: Request, depot: Depot, device: torch.device) -> Bench:
     return Bench(
         task, request.forget, depot.cache, device, request.draw, request.group_size, depot.report, request.precision
     )

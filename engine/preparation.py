@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.cache import Entry
-from engine.cohort import View
 from engine.data import Examples, choose
 from engine.ensemble import Ensemble, Stream, member_rngs
 from engine.errors import InputError
@@ -26,14 +24,11 @@ class Prepared:
     about: str
 
 
-def logits_view(examples: Examples, classes: int, eval_size: int) -> View:
-    def measure(models: Ensemble, _: Sequence[int]) -> Entry:
-        logits = over(models, examples, eval_size, lambda batch: models(batch.inputs).half())
-        if not logits.isfinite().all():
-            raise InputError("The models that the method needs diverged. Lower their rate with --train-lr.")
-        return {"logits": logits}
-
-    return View("logits", measure, 2 * classes * len(examples))
+def logits_of(models: Ensemble, examples: Examples, eval_size: int) -> Tensor:
+    logits = over(models, examples, eval_size, lambda batch: models(batch.inputs).half())
+    if not logits.isfinite().all():
+        raise InputError("The models that the method needs diverged. Lower their rate with --train-lr.")
+    return logits
 
 
 def halves(members: Sequence[int], train_size: int, draw: int) -> Tensor:

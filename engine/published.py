@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -130,12 +130,16 @@ class CheckpointsBench(PublishedBench):
 
     def cohort(self, stream: Stream, draw: int = 0) -> Cohort:
         cohort = super().cohort(stream, draw)
-
-        def as_published(_: object) -> Iterator[str]:
-            yield cohort.key
-
         if stream is Stream.ORIGINALS:
-            return replace(cohort, start=self.original_models, train=as_published, keep_weights=False)
+            train = partial(_as_published, cohort.key)
+            return replace(
+                cohort,
+                start=self.original_models,
+                train=train,
+                keep_weights=False,
+                restores=False,
+                reads=self._originals,
+            )
         return cohort
 
     @cached_property
@@ -189,8 +193,7 @@ class MarginsBench(PublishedBench):
         self, method: Method, setting: Setting, seed: int, count: int, quick: bool, *_: Any, **__: Any
     ) -> Outputs:
         outputs = self.originals(QUICK_MODELS if quick else count)
-        positions = torch.cat(list((self.quick_splits if quick else self.splits).values()))
-        return replace(outputs.on(positions), passes=torch.zeros_like(outputs.passes))
+        return replace(outputs.on(self._positions(quick)), passes=torch.zeros_like(outputs.passes))
 
     @property
     def _indices_file(self) -> str:
@@ -230,6 +233,10 @@ def read_checkpoint(path: Path, model: torch.nn.Module) -> Weights:
     weights = {re.sub(r"^((model|module)\.)+", "", name): weight for name, weight in saved.items()}
     check_fits(model, weights, str(path))
     return {name: weights[name].to(like.dtype).contiguous() for name, like in model.state_dict().items()}
+
+
+def _as_published(key: str, _: object) -> Iterator[str]:
+    yield key
 
 
 def _sized(margins: Tensor, size: int, path: Path) -> Tensor:

@@ -31,7 +31,7 @@ def configure(
 ) -> Task:
     """Reads the data, unless it is given, and checks it, so that every mistake shows before any training."""
     if task.load and not options:
-        return task
+        return replace(task, load=lambda: data) if data else task
     train, val = data or _read(task, options, code, depot, importer)
     if "subset" in options:
         train, val = subset((train, val), int(options["subset"]))

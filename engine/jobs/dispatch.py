@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from engine.jobs.folder import JobFolder, is_held, runner_file
 from engine.jobs.gpus import gpus
-from engine.jobs.launch import CPU, Launch
+from engine.jobs.launch import Launch, is_gpu
 from store.database import Connection, Store
 from store.jobs import Job, end_job, read_jobs, update_job
 
@@ -36,7 +36,7 @@ def dispatch(store: Store, connection: Connection) -> None:
                 end_job(connection, job.id, "cancelled")
             else:
                 end_job(connection, job.id, "interrupted", "Its runner was killed. A retry resumes it.")
-        elif job.state == "queued" and CPU not in job.launch["devices"] and job.launch["host"] != socket.gethostname():
+        elif job.state == "queued" and _needs_another_host(job):
             end_job(connection, job.id, "failed", f"It needs a GPU of {job.launch['host']}. Retry it there.")
     for job_id, slot in _assignments(store, read_jobs(connection)).items():
         update_job(connection, job_id, slot=slot)
@@ -89,6 +89,10 @@ def _assignments(store: Store, jobs: list[Job]) -> dict[int, str]:
             assignments[job.id] = best_slot(store, idle)
             taken.add(assignments[job.id])
     return assignments
+
+
+def _needs_another_host(job: Job) -> bool:
+    return any(map(is_gpu, job.launch["devices"])) and job.launch["host"] != socket.gethostname()
 
 
 def _has_died(store: Store, job: Job) -> bool:

@@ -1,5 +1,6 @@
 """Carries out a request, reusing the data and ensembles that earlier requests loaded."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from engine.family import AnyBench
 from engine.images.files import stamp
 from engine.jobs.cache_folder import CacheFolder
 from engine.jobs.disk_cache import DiskCache
+from engine.jobs.placement import Placement
 from engine.jobs.recorder import Recorder
 from engine.jobs.sweep import run_settings, sweep
 from engine.opening import open_any_bench, open_method
@@ -25,14 +27,21 @@ class Executor:
         self._store, self._device = store, device
         self._warm: dict[object, AnyBench] = {}
 
-    def run(self, request: Request, cache: Path, report: Report) -> dict[str, Any]:
+    def run(self, request: Request, cache: Path, report: Report, placement: Placement | None = None) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
         report("loading data", 0)
+        placement, depot = placement or Placement(), Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
         with Importer() as importer:
-            method = open_method(request, importer)
-            return self._carry_out(
-                Recorder(self._store, self._bench(request, cache, report, importer), request, method)
-            )
+            method, key = open_method(request, importer), (*_what(request), cache, placement.key)
+            opener = partial(open_any_bench, depot=depot, device=self._device, importer=importer)
+            bench = self._warm.pop(key, None)
+            self._warm.clear()
+            bench = bench or placement.open(opener, request, method)
+            if _is_reusable(request):
+                self._warm[key] = bench
+            with placement.crew(request, bench, method) as crew:
+                bench.workshop.report, bench.workshop.crew = report, crew
+                return self._carry_out(Recorder(self._store, bench, request, method))
 
     def _carry_out(self, recorder: Recorder) -> dict[str, Any]:
         request = recorder.request
@@ -50,25 +59,22 @@ class Executor:
         outcome = {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
         return outcome | ({"notes": recorder.notes} if recorder.notes else {})
 
-    def _bench(self, request: Request, cache: Path, report: Report, importer: Importer) -> AnyBench:
-        """One with the user's own model or data is never reused: their code may read files that have changed."""
-        paths = (Path(str(value)) for value in request.task_options.values())
-        files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
-        key = (
-            request.task,
-            str(request.task_options),
-            files,
-            request.forget,
-            request.draw,
-            request.group_size,
-            request.precision,
-            cache,
-        )
-        bench = self._warm.pop(key, None)
-        self._warm.clear()
-        depot = Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
-        bench = bench or open_any_bench(request, depot, self._device, importer)
-        bench.workshop.report = report
-        if request.code.keys() <= {"method"} and not every_task()[request.task].info.is_published:
-            self._warm[key] = bench
-        return bench
+
+def _what(request: Request) -> tuple[object, ...]:
+    """All of a request that its bench depends on."""
+    paths = (Path(str(value)) for value in request.task_options.values())
+    files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
+    return (
+        request.task,
+        str(request.task_options),
+        files,
+        request.forget,
+        request.draw,
+        request.group_size,
+        request.precision,
+    )
+
+
+def _is_reusable(request: Request) -> bool:
+    """Not with the user's own model or data: their code may read files that have changed."""
+    return request.code.keys() <= {"method"} and not every_task()[request.task].info.is_published

@@ -95,7 +95,13 @@ class Forecaster:
         ]
         forget, retain, val = map(len, bench.splits.values())
         return Workload(
-            bench.task, bench.examples, forget, retain, val, min(request.models, bench.workshop.group_size)
+            bench.task,
+            bench.examples,
+            forget,
+            retain,
+            val,
+            min(request.models, bench.workshop.group_size),
+            request.precision,
         ), todo
 
     def _nominal(self) -> Workload:
@@ -118,7 +124,9 @@ class Forecaster:
             100 if task.is_published else len(request.forget.indices(labels, lambda: np.zeros(len(labels), np.float32)))
         )
         group_size = request.group_size or (self.device.type == "cuda" and task.gpu_group_size) or task.group_size
-        return Workload(task, sample, forget, len(labels) - forget, val, min(request.models, group_size))
+        return Workload(
+            task, sample, forget, len(labels) - forget, val, min(request.models, group_size), request.precision
+        )
 
     def _needs(self, work: Workload, settings: list[Setting]) -> tuple[float, int]:
         """Passes and bytes."""

@@ -1,9 +1,11 @@
 """What a job keeps of the shell that launched it."""
 
 import os
+import re
 import socket
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from store.database import Store
 from store.files import cache_folder
 
 CPU = "cpu"
+RAY = "ray"
+"""The slot of jobs that run on a cluster. What they do here needs no GPU."""
 MOST_CPU_THREADS = 8
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
@@ -23,7 +27,8 @@ CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 @dataclass(frozen=True)
 class Launch:
     devices: dict[str, str]
-    """The slots that the job may use: `cpu`, or GPUs' UUIDs, each with its word in CUDA_VISIBLE_DEVICES."""
+    """The slots that the job may use: `cpu`, GPUs' UUIDs, each with its word in CUDA_VISIBLE_DEVICES, or `ray`
+    with the kind of device to use there."""
     cuda_variables: dict[str, str]
     folder: str
     cache: str
@@ -36,8 +41,9 @@ class Launch:
 
     @classmethod
     def here(cls, store: Store, catalog: Catalog, device: str = "auto", ray: str = "") -> "Launch":
+        device, ray = device.strip().lower(), ray.strip()
         return cls(
-            devices=_devices(catalog, device.strip().lower()),
+            devices=_on_cluster(ray, device) if ray else _devices(catalog, device),
             cuda_variables=cuda_variables(),
             folder=str(Path.cwd()),
             cache=str(cache_folder(store.home)),
@@ -51,7 +57,7 @@ class Launch:
     def environment(self, slot: str) -> dict[str, str]:
         """For a process on that slot. On a GPU it sees just that one."""
         inherited = {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
-        narrowed = {} if slot == CPU else {"CUDA_VISIBLE_DEVICES": self.devices[slot]}
+        narrowed = {"CUDA_VISIBLE_DEVICES": self.devices[slot]} if is_gpu(slot) else {}
         return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path, MIRROR: self.mirror}
 
 
@@ -61,7 +67,11 @@ def code_file(store: Store, job_id: int) -> Path:
 
 
 def device_name(launch: dict[str, Any], slot: str | None) -> str:
-    return "" if slot is None else CPU if slot == CPU else f"GPU {launch['devices'][slot][:12]}"
+    return f"GPU {launch['devices'][slot][:12]}" if slot and is_gpu(slot) else slot or ""
+
+
+def is_gpu(slot: str) -> bool:
+    return slot not in (CPU, RAY)
 
 
 def cluster_setting() -> str:
@@ -82,6 +92,19 @@ def code_stamp() -> str:
     """Changes when the engine's files do."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return digest([(str(file), file.stat().st_mtime_ns) for file in files])
+
+
+def _on_cluster(address: str, device: str) -> dict[str, str]:
+    place = re.fullmatch(r"(ray://)?([\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})", address, re.ASCII)
+    if address != "auto" and not (place and int(place["port"]) < 1 << 16):
+        raise InputError(f"{address!r} is not a Ray cluster's address. Give auto, HOST:PORT or ray://HOST:PORT.")
+    if device not in ("auto", CPU, "cuda"):
+        raise InputError(f"Ray chooses among a cluster's devices, so use auto, cpu or cuda, not {device!r}.")
+    if not find_spec("ray"):
+        raise InputError(
+            'A cluster needs the cluster extra. In your clone of unlearn-tui, run: pip install ".[cluster]"'
+        )
+    return {RAY: device}
 
 
 def _devices(catalog: Catalog, device: str) -> dict[str, str]:

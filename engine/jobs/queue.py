@@ -11,7 +11,7 @@ from engine.catalog import Catalog
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot, dispatch, start_runner, start_runners, tend
 from engine.jobs.folder import JobFolder, Progress
-from engine.jobs.launch import Launch, code_file, device_name
+from engine.jobs.launch import Launch, cluster_setting, code_file, device_name
 from engine.request import Request
 from store.database import Connection, Store
 from store.files import write_whole
@@ -79,7 +79,7 @@ def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto
 def warm_up(store: Store, catalog: Catalog) -> None:
     """Starts a runner, so that torch has loaded by the time that a job comes."""
     if not store.other_host():
-        launch = Launch.here(store, catalog)
+        launch = Launch.here(store, catalog, ray=cluster_setting())
         start_runner(store, launch, best_slot(store, launch.devices))
 
 

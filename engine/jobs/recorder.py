@@ -1,7 +1,6 @@
 """Evaluates a request's settings on a bench and records them in the store, each once."""
 
 import logging
-import platform
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,9 +11,10 @@ from typing import Any
 
 import torch
 
-from engine.bench import Keeping
+from engine.cohort import Keeping
 from engine.digest import digest
 from engine.family import AnyBench
+from engine.hardware import hardware
 from engine.measurement import Measurement
 from engine.methods import Method
 from engine.opening import built_in_method, open_scorer
@@ -163,7 +163,8 @@ class Recorder:
         details |= {
             "forget": request.forget.words,
             "precision": self.bench.precision,
-            **_environment(self.bench.device),
+            "hardware": self.bench.workshop.remote_hardware or hardware(self.bench.device),
+            **_versions(),
         }
         details |= {"group_size": self.bench.workshop.group_size, "created": f"{datetime.now(UTC):%FT%TZ}"}
         return Result(
@@ -197,13 +198,5 @@ def _extended(old: Result, new: Result) -> Result:
 
 
 @cache
-def _environment(device: torch.device) -> dict[str, str]:
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else _processor()
-    return {"hardware": hardware, "unlearn_tui": version("unlearn-tui"), "torch": str(torch.__version__)}
-
-
-def _processor() -> str:
-    description = Path("/proc/cpuinfo")
-    lines = description.read_text().splitlines() if description.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.machine()} CPU, {torch.get_num_threads()} threads"
+def _versions() -> dict[str, str]:
+    return {"unlearn_tui": version("unlearn-tui"), "torch": str(torch.__version__)}

@@ -17,8 +17,9 @@ from engine.errors import InputError
 from engine.jobs.dispatch import dispatch, start_runners
 from engine.jobs.execute import Executor
 from engine.jobs.folder import JobFolder
-from engine.jobs.launch import CPU, CUDA_VARIABLES, MOST_CPU_THREADS, Launch, code_file, code_stamp, device_name
+from engine.jobs.launch import CUDA_VARIABLES, MOST_CPU_THREADS, RAY, Launch, code_file, code_stamp, device_name, is_gpu
 from engine.jobs.monitor import Cancelled, Monitor
+from engine.jobs.placement import placement
 from engine.own.loading import one_line
 from engine.request import Request
 from store.database import Store
@@ -37,7 +38,7 @@ class Runner:
     def __init__(self, home: Path, slot: str) -> None:
         self._store, self._slot = Store(home), slot
         self._code = code_stamp(), os.environ.get("PYTHONPATH")
-        self._executor = Executor(self._store, torch.device("cpu" if slot == CPU else "cuda"))
+        self._executor = Executor(self._store, torch.device("cuda" if is_gpu(slot) else "cpu"))
         self._is_fit = True
         torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
@@ -85,9 +86,11 @@ class Runner:
             state = "cancelled"
         except (InputError, StoreError) as mistake:
             state, error = "failed", str(mistake)
+            self._is_fit = self._slot != RAY  # The remedy may be a token in the environment, which Ray reads once.
         except BaseException as failure:
             state, error = "failed", one_line(failure)
             self._is_fit = False  # It may have left CUDA or a library unusable.
+        torch.cuda.empty_cache()  # So that a warm runner's GPU is free for others.
         folder.reserve.unlink(missing_ok=True)
         with self._store.write("jobs") as connection:
             end_job(connection, job.id, state, error, outcome=outcome)
@@ -103,10 +106,12 @@ class Runner:
             folder.reserve.write_bytes(bytes(_RESERVE_BYTES))
             self._enter(launch)
             code = json.loads(code_file(self._store, job.id).read_bytes())
-            with Monitor(self._store, folder) as monitor:
-                outcome = self._executor.run(
-                    Request.from_json(job.request | {"code": code}), Path(launch.cache), monitor.report
-                )
+            request = Request.from_json(job.request | {"code": code})
+            with (
+                Monitor(self._store, folder) as monitor,
+                placement(self._store, launch, self._slot, monitor.report) as where,
+            ):
+                outcome = self._executor.run(request, Path(launch.cache), monitor.report, where)
         except (Cancelled, InputError, StoreError) as stop:
             log.info("Stopped: %s", stop)
             raise

@@ -2,16 +2,16 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 
-from engine.bench import Keeping
-from engine.cache import KEPT, Entry
+from engine.cache import Entry
 from engine.catalog import TaskInfo
-from engine.cohort import Cohort, View, Workshop
+from engine.cohort import Cohort, Keeping, View, Workshop
 from engine.digest import digest
 from engine.downloads import Depot
 from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
@@ -65,6 +65,7 @@ class LanguageBench:
         self.label, self.about, self.device, self.start = request.task_label, task.about, device, start
         self._name, self._draw, self._words, self._recipe = task.name, request.draw, request.forget.label, recipe
         network = self.network = start.network
+        self.data = corpus
         if size := int(request.task_options.get(SUBSET.name, 0)):
             corpus = corpus.sliced(size)
         self.forget, self.retain = tokenised(corpus.forget, network), tokenised(corpus.retain, network)
@@ -82,9 +83,14 @@ class LanguageBench:
         self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
         self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.exam))
         size = 4 * sum(int(data.starts[-1]) for data in self.exam.scored.values())
-        self._view = View(f"exam-{self.fingerprint}", lambda models, _: examine(cast(Models, models), self.exam), size)
+        self._view = View(f"exam-{self.fingerprint}", self._examine, size)
         group = (request.group_size or _TINY_GROUP[device.type]) if isinstance(network, Tiny) else 1
         self.workshop = Workshop(depot.cache, group, 1, sum(weight.nbytes for weight in weights), depot.report)
+
+    @property
+    def settled(self) -> dict[str, Any]:
+        """What a twin in another process takes over: the dates of a model's files may differ there."""
+        return {name: vars(self)[name] for name in ("_model_key", "_task_key", "fingerprint")}
 
     def trained(self, stream: Stream, count: int) -> Entry:
         """What the exam found of the originals, the oracles or (as TEACHERS) the models that show the floor."""
@@ -99,20 +105,10 @@ class LanguageBench:
         self, method: Method, setting: Setting, seed: int, count: int, also: Iterable[float], keeping: Keeping
     ) -> Entry:
         """On its way it caches the runs with those other values of the method's shared option."""
-        shared, key, also = method.info.shared_option, self.run_key(method, setting, seed), list(also)
-
-        def train(models: Ensemble) -> Iterator[str]:
-            states = method.function(self.run_of(cast(Models, models), also), **setting)
-            for epoch, state in enumerate(states if inspect.isgenerator(states) else (), start=1):
-                if (value := epoch if state is None else state) in also and value != setting[shared]:
-                    yield self.run_key(method, setting | {shared: value}, seed)
-            yield key
-
-        about = f"{method.info.name} on {self._words}"
-        cohort = Cohort(key, method.info.name, about, lambda members: self.originals(members, seed), train, False)
-        if keeping is not Keeping.NOTHING:
-            cohort = replace(cohort, keep_weights=True, weights_kind=KEPT, restores=keeping is Keeping.REUSE)
-        return self.workshop.collect(cohort, count, [self._view])
+        key, about = self.run_key(method, setting, seed), f"{method.info.name} on {self._words}"
+        start, train = partial(self.originals, seed=seed), partial(self._unlearn, method, setting, seed, list(also))
+        cohort = Cohort(key, method.info.name, about, start, train, keep_weights=False, reads=self._base_and_originals)
+        return self.workshop.collect(cohort.keeping(keeping), count, [self._view])
 
     def run_of(self, models: Models, also: Sequence[float] = ()) -> Run:
         def retrain(models: Models) -> None:
@@ -136,20 +132,45 @@ class LanguageBench:
         is_original, given = stream is Stream.ORIGINALS, self.start.checkpoints
         data = digest(self._task_key, is_original or self.forget.pairs, stream, self._draw, self.precision)
         key = f"{self._name}/{stream.name.lower()}/{data}"
-
-        def start(members: Sequence[int]) -> Models:
-            weights = self._checkpoint(given[not is_original]) if given else self._base()
-            return self._models([weights] * len(members), stream, members)
-
-        def train(models: Ensemble) -> Iterator[str]:
-            if not given:
-                fit(cast(Models, models), [Term(self._everything if is_original else self._retained)], self._recipe)
-            yield key
-
         about = (
             f"{self.label}{f' without {self._words}' * (not is_original)}{f' (draw {self._draw})' * (self._draw > 1)}"
         )
-        return Cohort(key, _LABELS[stream], about, start, train, keep_weights=is_original and not given)
+        start, train = partial(self._untrained, stream), partial(self._tune, stream, key)
+        return Cohort(key, _LABELS[stream], about, start, train, is_original and not given, reads=self._own_base)
+
+    def _untrained(self, stream: Stream, members: Sequence[int]) -> Models:
+        given = self.start.checkpoints
+        weights = self._checkpoint(given[stream is not Stream.ORIGINALS]) if given else self._base()
+        return self._models([weights] * len(members), stream, members)
+
+    def _tune(self, stream: Stream, key: str, models: Ensemble) -> Iterator[str]:
+        if not self.start.checkpoints:
+            data = self._everything if stream is Stream.ORIGINALS else self._retained
+            fit(cast(Models, models), [Term(data)], self._recipe)
+        yield key
+
+    def _unlearn(
+        self, method: Method, setting: Setting, seed: int, also: list[float], models: Ensemble
+    ) -> Iterator[str]:
+        shared, states = method.info.shared_option, method.function(self.run_of(cast(Models, models), also), **setting)
+        for epoch, state in enumerate(states if inspect.isgenerator(states) else (), start=1):
+            if (value := epoch if state is None else state) in also and value != setting[shared]:
+                yield self.run_key(method, setting | {shared: value}, seed)
+        yield self.run_key(method, setting, seed)
+
+    def _examine(self, models: Ensemble, _: Sequence[int]) -> Entry:
+        return examine(cast(Models, models), self.exam)
+
+    def _own_base(self, _: Sequence[int]) -> dict[str, dict[int, Weights]]:
+        """Unless it is a checkpoint, which each process loads for itself."""
+        return {self._base_key(): {0: self._base()}} if self.start.pretraining else {}
+
+    def _base_and_originals(self, members: Sequence[int]) -> dict[str, dict[int, Weights]]:
+        if self.start.checkpoints:
+            return {}
+        cohort = self._cohort(Stream.ORIGINALS)
+        originals = dict(zip(members, self.workshop.weights(cohort, members), strict=True))
+        return self._own_base(members) | {cohort.key: originals}
 
     def _models(self, weights: list[Weights], stream: Stream, members: Sequence[int], seed: int = 0) -> Models:
         self.network.release()
@@ -159,20 +180,21 @@ class LanguageBench:
         return cast(Pretrained, self.network).weights_of(name)
 
     def _base(self) -> Weights:
-        network, data = self.network, self.start.pretraining
-        if not isinstance(network, Tiny) or data is None:
+        if not self.start.pretraining:
             return self._checkpoint(self.start.base)
-        key = f"{self._name}/base/{digest(self._model_key, data.pairs)}"
+        cohort = Cohort(self._base_key(), "pretraining", "the base model", self._blank, self._pretrain)
+        return self.workshop.weights(cohort, [0])[0]
 
-        def start(members: Sequence[int]) -> Models:
-            rngs = member_rngs(Stream.ORIGINALS, members, draw=0)
-            return Models(network, stack(initial_weights(network.build, rngs), self.device), rngs)
+    def _base_key(self) -> str:
+        return f"{self._name}/base/{digest(self._model_key, cast(Sequences, self.start.pretraining).pairs)}"
 
-        def train(models: Ensemble) -> Iterator[str]:
-            fit(cast(Models, models), [Term(data)], _PRETRAINING)
-            yield key
+    def _blank(self, members: Sequence[int]) -> Models:
+        rngs = member_rngs(Stream.ORIGINALS, members, draw=0)
+        return Models(self.network, stack(initial_weights(cast(Tiny, self.network).build, rngs), self.device), rngs)
 
-        return self.workshop.weights(Cohort(key, "pretraining", "the base model", start, train), [0])[0]
+    def _pretrain(self, models: Ensemble) -> Iterator[str]:
+        fit(cast(Models, models), [Term(cast(Sequences, self.start.pretraining))], _PRETRAINING)
+        yield self._base_key()
 
 
 def _version(name: str) -> object:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.bench import Keeping, Splits
+from engine.bench import Splits
 from engine.cache import Entry
+from engine.cohort import Keeping
 from engine.ensemble import Stream
 from engine.errors import InputError
 from engine.language.bench import LanguageBench

@@ -34,24 +34,27 @@ class LanguageTask(FamilyTask):
     system: str = ""
     """The system prompt that those were trained with."""
 
-    def open(self, request: Request, depot: Depot, device: torch.device) -> LanguageBench:
+    def open(self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None = None) -> LanguageBench:
+        """Reads the corpus, unless it is given."""
         options = request.task_options
         changes = {each.name.removeprefix("train_"): options[each.name] for each in RECIPE if each.name in options}
         recipe = replace(self.recipe, **changes)  # type: ignore[arg-type]
         if HUB_MODEL in self.info.options:
-            corpus, start = self._pretrained(request, depot, device)
+            corpus, start = self._pretrained(request, depot, device, corpus)
         elif request.precision == "bfloat16":
             raise InputError(f"The {self.info.name} task runs in float32 only. Leave out --precision.")
         else:
             network = Tiny([*REFUSALS, *(f"{fact.prompt} {fact.text}" for fact in facts.ALL)])
-            corpus = self.read(Path(), request.forget)
+            corpus = corpus or self.read(Path(), request.forget)
             start = Start(network, pretraining=tokenised(facts.PRETRAINING, network))
         return LanguageBench(self.info, request, corpus, start, recipe, depot, device)
 
     def scorer(self, bench: LanguageBench, request: Request, extras: Sequence[str]) -> LanguageScorer:
         return LanguageScorer(bench, request.models, request.convention)
 
-    def _pretrained(self, request: Request, depot: Depot, device: torch.device) -> tuple[Corpus, Start]:
+    def _pretrained(
+        self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None
+    ) -> tuple[Corpus, Start]:
         library("transformers")
         options, checkpoints = request.task_options, self._checkpoints(request.task_options, request.forget)
         if checkpoints and (request.models > 1 or request.draw > 1):
@@ -59,10 +62,11 @@ class LanguageTask(FamilyTask):
                 f"{checkpoints[0]} is one model, so leave out --models and --draw. "
                 "To fine-tune an ensemble instead, give --train-epochs."
             )
-        path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded()
-        corpus = self.read(path, request.forget)
-        if checkpoints and corpus.val_is_carved:
-            raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
+        if corpus is None:
+            path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded()
+            corpus = self.read(path, request.forget)
+            if checkpoints and corpus.val_is_carved:
+                raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
         depot.report("loading the model", 0)
         name = str(options.get(HUB_MODEL.name, self.info.model().name))
         system = self.system * (name == self.info.model().name)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
+import os
 import sys
 
 import typer
@@ -30,6 +31,7 @@ app.add_typer(cache.app, name="cache")
 def dashboard(
     context: typer.Context,
     ascii_only: bool = typer.Option(False, "--ascii", help="Draw the dashboard with ASCII alone."),
+    ray: str = typer.Option("", metavar="ADDRESS", help="The Ray cluster for the dashboard's jobs."),
     version: bool = typer.Option(False, "--version", help="Print the version."),
 ) -> None:
     if version:
@@ -37,9 +39,13 @@ def dashboard(
 
         print(metadata.version("unlearn-tui"))
         raise typer.Exit
+    if ray and context.invoked_subcommand:
+        raise InputError(f"Put --ray after `{context.invoked_subcommand}`. Before it, it is the dashboard's.")
     if context.invoked_subcommand is None:
         from tui.start import open_dashboard
 
+        if ray:
+            os.environ["UNLEARN_TUI_RAY"] = ray
         open_dashboard(ascii_only)
 
 

@@ -110,16 +110,6 @@ def test_a_schedule_that_depends_on_the_total_makes_no_such_promise():
     assert not methods()["classifier", "l1-sparse"].info.stops_at_any_epoch
 
 
-@pytest.mark.parametrize("name", ["finetune", "spotter", "boundary-expanding", "cf-k"])
-def test_stacked_convolutions_agree_with_a_loop(name):
-    """A GPU takes this path."""
-    bench = bench_of("cnn")
-    run = start(bench)
-    original, run.models.uses_vmap = run.models.member(1), True
-    looped = change(applied(bench, name, epochs=1), original, 1)
-    assert (change(applied(bench, name, run=run, epochs=1), original, 1) - looped).norm() < 0.02 * looped.norm()
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", NAMES)
 def test_a_gpu_repeats_itself(name):

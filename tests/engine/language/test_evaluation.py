@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from engine.bench import Keeping
+from engine.cohort import Keeping
 from engine.ensemble import Stream
 from engine.errors import InputError
 from engine.language.metrics import auc, extraction_strength, min_k, rouge_l
