@@ -1,5 +1,6 @@
 """Runs a `ConvNet` on an ensemble's weights, channels-last and in either precision, with a float32 head."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -21,22 +22,25 @@ class Grouped:
         """If `folded`, it is for evaluation alone, and keeps the weights as they are now."""
         self._dtype, layers = dtype, list(template.named_modules())
         steps: dict[nn.Module, _Step] = {}
+        parts: dict[str, Weights] = defaultdict(dict)
+        for key, weight in weights.items():
+            name, _, kind = key.rpartition(".")
+            parts[name][kind] = weight
         for at, (name, layer) in enumerate(layers):
-            own = _part(weights, name)
             if isinstance(layer, nn.Conv2d):
                 norm_name, norm = layers[at + 1]
                 assert isinstance(norm, nn.BatchNorm2d) and layer.bias is None
-                statistics = _part(weights, norm_name)
+                weight, statistics = parts[name]["weight"], parts[norm_name]
                 if folded:
-                    steps[layer] = partial(_convolve, layer, *_fold(own["weight"], norm, statistics, dtype))
+                    steps[layer] = partial(_convolve, layer, *_fold(weight, norm, statistics, dtype))
                     steps[norm] = lambda inputs: inputs
                 else:
-                    steps[layer] = partial(_convolve, layer, own["weight"], None)
+                    steps[layer] = partial(_convolve, layer, weight, None)
                     steps[norm] = partial(_normalise, norm, statistics)
             elif isinstance(layer, nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d):
                 steps[layer] = partial(_pool, layer)
             elif isinstance(layer, nn.Linear):
-                steps[layer] = partial(_head, own)
+                steps[layer] = partial(_head, parts[name])
         # With its memo filled in, deepcopy rebuilds the template around the replacements.
         network = deepcopy(template, {id(layer): _Layer(step) for layer, step in steps.items()})
         head = next(at for at, layer in enumerate(template) if isinstance(layer, nn.Linear))
@@ -54,10 +58,6 @@ class _Layer(nn.Module):
     def __init__(self, step: _Step) -> None:
         super().__init__()
         self.forward = step
-
-
-def _part(weights: Weights, layer: str) -> Weights:
-    return {name.rpartition(".")[2]: each for name, each in weights.items() if name.rpartition(".")[0] == layer}
 
 
 def _kernel(weight: Tensor, dtype: torch.dtype) -> Tensor:

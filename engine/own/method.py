@@ -30,6 +30,8 @@ Pair = tuple[Tensor, Tensor]
 
 @dataclass
 class Pairs(Dataset[Pair]):
+    """In main memory like any data set, because a user's own DataLoader may fork workers or pin its batches."""
+
     examples: Examples
 
     def __len__(self) -> int:
@@ -43,8 +45,8 @@ class Pairs(Dataset[Pair]):
 class Loader(DataLoader[Pair]):
     """A shuffled DataLoader whose batches are cut whole from data that is already on the device."""
 
-    def __init__(self, examples: Examples, batch_size: int, rng: np.random.Generator) -> None:
-        super().__init__(Pairs(examples), batch_size, shuffle=True)
+    def __init__(self, examples: Examples, pairs: Pairs, batch_size: int, rng: np.random.Generator) -> None:
+        super().__init__(pairs, batch_size, shuffle=True)
         self._batches = lambda: examples.batches([rng], batch_size)
 
     def __iter__(self) -> Iterator[Pair]:  # type: ignore[override]
@@ -60,6 +62,7 @@ def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], impor
         declared = accepted.get(LOADER_BATCH.name)
         batch_size = int(arguments.get(LOADER_BATCH.name, declared and declared.default) or LOADER_BATCH.default)
         passes, results = models.meter.passes, []
+        data = [(examples, Pairs(examples.to(torch.device("cpu")))) for examples in (run.forget, run.retain)]
         for at, rng in enumerate(models.rngs):
             models.meter.report(at / len(models))
             seed = int(rng.integers(2**31))
@@ -68,7 +71,7 @@ def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], impor
             np.random.seed(seed)
             with seeded(rng, torch.device("cpu")), seeded(rng, models.device), torch.enable_grad():
                 model = _ordinary_model(run, at)
-                loaders = (Loader(examples, batch_size, rng) for examples in (run.forget, run.retain))
+                loaders = (Loader(examples, pairs, batch_size, rng) for examples, pairs in data)
                 returned = function(model, *loaders, **{key: given[key] for key in given if key in accepted})
             results.append(_weights_of(model if returned is None else returned, models.template, name))
         set_kernels(models.precision)

@@ -37,6 +37,7 @@ _MLP = Model(
     lambda classes, channels: build(),
     Recipe(epochs=30, batch_size=64, lr=0.2, momentum=0.9, weight_decay=5e-4),
     group_size=100,
+    gpu_group_size=100,
     eval_size=20_000,
 )
 
@@ -51,6 +52,7 @@ task = Task(
     train_size=_TRAIN_SIZE,
     default_forget="class:3",
     group_size=_MLP.group_size,
+    gpu_group_size=_MLP.gpu_group_size,
     eval_size=_MLP.eval_size,
     models=(_MLP,),
     options=(MODEL, *RECIPE),

@@ -27,7 +27,7 @@ def main():
     looped = []
     baseline = once(lambda: looped.append(klom_by_example(oracle.numpy(), unlearned.numpy())))
     assert np.mean(np.abs(looped[0] - klom(oracle, unlearned).numpy()) < 1e-5) > 0.995
-    faster("100 × 60,000", seconds(lambda: klom(oracle, unlearned), 11), baseline, target=100)
+    faster("100 × 60,000", seconds(lambda: klom(oracle, unlearned), 11), baseline, target=200)
     for examples in (60_000, 600_000, 2_400_000):
         extra = float(subprocess.check_output([sys.executable, "-c", MEMORY, str(examples)]))
         print(f"memory beyond the inputs and the scores, {examples:,} examples: {extra:.0f} MB")

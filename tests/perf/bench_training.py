@@ -26,7 +26,7 @@ def main():
         trained["alone"] = torch.stack([train_alone(task, train)(val.inputs) for _ in range(MODELS)])
 
     train_alone(task, train)
-    faster(f"{MODELS} digits models", seconds(stacked), once(alone), target=15)
+    faster(f"{MODELS} digits models", seconds(stacked), once(alone), target=25)
     for name, logits in trained.items():
         print(f"validation accuracy, {name}: {(logits.argmax(-1) == val.labels).float().mean():.1%}")
 

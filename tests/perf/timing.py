@@ -22,8 +22,13 @@ def once(work):
 
 def faster(name, ours, baseline, target):
     ratio = baseline / ours
-    verdict = "met" if ratio >= target else "MISSED"
-    print(f"{name}: {ours:.3f} s against {baseline:.3f} s, {ratio:.1f} times faster (target {target}: {verdict})")
+    verdict = f" (target {target}: {'met' if ratio >= target else 'MISSED'})" if target else ""
+    print(f"{name}: {ours:.3f} s against {baseline:.3f} s, {ratio:.1f} times faster{verdict}")
+
+
+def at_most(name, ours, limit):
+    verdict = f" (limit {limit} s: {'met' if ours <= limit else 'MISSED'})" if limit else ""
+    print(f"{name}: {ours:.3f} s{verdict}")
 
 
 def within(name, ours, baseline, target):

@@ -6,7 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from engine import replay
-from tests.engine.classifier.kit import applied, bench_of, cnn_task, new_bench, same
+from tests.engine.classifier.kit import CPU, applied, bench_of, cnn_task, new_bench, same
+from tests.perf.gpu_checks import against_the_cpu
+from tests.perf.gpu_trial import small
 
 
 class Tape(TorchDispatchMode):
@@ -84,6 +86,12 @@ def test_a_recording_that_fails_or_differs_is_not_used(spoil, monkeypatch, caplo
     replayed = applied(bench_of("cnn"), "finetune", **SETTING)
     assert same(replayed, plain) and replayed.meter.passes == plain.meter.passes
     assert "without a CUDA graph" in caplog.text
+
+
+@pytest.mark.parametrize(("spoil", "passes"), [(lambda tape: None, True), (run_out_of_memory, False)])
+def test_the_gpu_benchmark_tells_whether_graphs_were_used(spoil, passes, monkeypatch):
+    tape_steps(monkeypatch, spoil)
+    assert against_the_cpu(small(CPU, model="cnn")) is passes
 
 
 @pytest.mark.gpu
