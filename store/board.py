@@ -9,7 +9,15 @@ import polars as pl
 from store.database import Connection, Store
 from store.errors import not_found
 from store.metrics import Kind, Metric
-from store.results import UNRANKABLE_FLAGS, Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+from store.results import (
+    RESULT_COLUMNS,
+    UNRANKABLE_FLAGS,
+    Benchmark,
+    Result,
+    find_benchmark,
+    read_benchmarks,
+    read_metrics,
+)
 
 Made = TypeVar("Made")
 
@@ -58,7 +66,10 @@ class Board:
         return self.remembered(("metrics of", group), find)
 
     def result(self, position: int) -> Result:
-        return Result.from_record(self.frame.row(position, named=True))
+        return Result.from_row(self.frame.row(position))
+
+    def all_results(self) -> list[Result]:
+        return list(map(Result.from_row, self.frame.iter_rows()))
 
     def position(self, result_id: str) -> int | None:
         return self.frame["id"].index_of(result_id)
@@ -71,8 +82,10 @@ class Board:
         """A config key's text for every result; null where it is missing."""
         return self.remembered(("settings", key), lambda: self.frame["config"].map.get(key))
 
-    def setting_codes(self, key: str) -> pl.Series:
-        return self.remembered(("codes", key), lambda: self.settings(key).cast(pl.Categorical).to_physical())
+    def is_constant(self, key: str) -> bool:
+        """Whether every result has one and the same value for a config key."""
+        settings = self.settings(key)
+        return self.remembered(("constant", key), lambda: not settings.ne_missing(settings[0]).any())
 
     def field(self, name: str) -> pl.Series:
         if name == "flag":
@@ -106,9 +119,16 @@ class Board:
         ).to_series()
 
     @cached_property
+    def word_lengths(self) -> tuple[pl.Series, pl.Series]:
+        """Of each result's name, and of its flags."""
+        return self.frame["method"].str.len_bytes(), self.frame["flags"].str.len_bytes() + self.collapsed
+
+    @cached_property
     def apart_from_seed(self) -> pl.Series:
         """A number shared by results that differ in nothing but their seed."""
-        settings = [self.setting_codes(key) for key in self.config_keys if key.lower() != "seed"]
+        settings = [
+            self.settings(key) for key in self.config_keys if key.lower() != "seed" and not self.is_constant(key)
+        ]
         alike = [
             self.keys["method"],
             self.frame["role"],
@@ -161,6 +181,6 @@ def load_board(store: Store, name: str) -> Board:
 
 
 def read_board(connection: Connection, benchmark: Benchmark) -> Board:
-    query = "SELECT * EXCLUDE (benchmark, deleted) FROM results WHERE benchmark = ? AND deleted IS NULL"
+    query = f"SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = ? AND deleted IS NULL"
     frame = pl.DataFrame(connection.sql(query, params=[benchmark.id]))
     return Board(benchmark, read_metrics(connection, benchmark.id), frame)

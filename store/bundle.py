@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
 
-from store.database import Store, records
+from store.board import load_board
+from store.database import Store
 from store.errors import StoreError
 from store.files import PARTIAL_SUFFIX, write_whole
 from store.margins import margins_path
 from store.metrics import Metric
-from store.results import Benchmark, Result, find_benchmark, read_benchmarks, read_metrics
+from store.results import ROLES, SOURCES, Benchmark, Result
 
 SUFFIX = ".unlearn"
 VERSION = 1
 _MANIFEST = "benchmark.json"
 _MOST_MANIFEST_BYTES = 512 << 20
 _MOST_MARGINS_BYTES = 4 << 30
-_SOURCES, _ROLES = ("reported", "imported", "measured"), ("method", "original", "retrain")
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,9 @@ def default_name(benchmark: str) -> str:
 
 
 def write_bundle(store: Store, name: str, path: Path) -> Bundle:
-    with store.read() as connection:
-        benchmark = find_benchmark(read_benchmarks(connection), name)
-        rows = records(connection, "SELECT * FROM results WHERE benchmark = ? AND deleted IS NULL", [benchmark.id])
-        bundle = Bundle(benchmark, read_metrics(connection, benchmark.id), list(map(Result.from_record, rows)))
+    board = load_board(store, name)
+    benchmark = board.benchmark
+    bundle = Bundle(benchmark, [*board.metrics.values(), *board.group_metrics.values()], board.all_results())
     manifest = {"version": VERSION, "benchmark": asdict(benchmark), "metrics": list(map(asdict, bundle.metrics))}
     manifest["results"] = list(map(vars, bundle.results))
     for margins in bundle.margins:
@@ -93,9 +92,9 @@ def read_bundle(path: Path) -> Bundle:
         raise StoreError(f"Its {_MANIFEST} is damaged: {error!r}.") from None
     keys = {metric.key for metric in bundle.metrics if metric.only_group is None}
     for result in bundle.results:
-        if result.source not in _SOURCES or result.role not in _ROLES or not keys.issuperset(result.metrics):
+        if result.source not in SOURCES or result.role not in ROLES or not keys.issuperset(result.metrics):
             raise StoreError(f"It is damaged: result {result.id!r} has an unknown source, role or metric.")
-    if bundle.benchmark.source not in _SOURCES or not keys or not bundle.results:
+    if bundle.benchmark.source not in SOURCES or not keys or not bundle.results:
         raise StoreError("It is damaged: its benchmark lacks a known source, metrics or results.")
     if len({result.id for result in bundle.results}) < len(bundle.results):
         raise StoreError("It is damaged: two results have one id.")

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
 
 Cell = str | int | float | None
 
@@ -17,12 +19,15 @@ _LATEX = {
 }
 # What pdflatex can set with no package.
 _TYPESET = re.compile("(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲųſ\u03a2\xad])[¡-žΑ-ω‘’“”†‡•…‰←↔−∞≈≠≤≥∑∈∇∂ℓ™€]")
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#]")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_no_formula(cell) for cell in row] for row in [header, *rows])
+    csv.writer(text, lineterminator="\n").writerows(
+        [_no_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
+    )
     return text.getvalue()
 
 
@@ -51,7 +56,7 @@ def latex_table(header: Sequence[str], blocks: Sequence[Sequence[Sequence[str]]]
 
 
 def markdown_text(cell: Cell) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _one_line(cell))
+    return _MARKDOWN.sub(lambda found: "\\" + found[0], _one_line(cell))
 
 
 def latex_text(cell: Cell) -> str:
@@ -71,10 +76,9 @@ def _latex_character(found: re.Match[str]) -> str:
     return f"{{{macro}}}" if macro else f"{{[}}U+{ord(character):04X}{{]}}"
 
 
-def _no_formula(cell: Cell) -> Cell:
+@lru_cache(maxsize=4096)
+def _no_formula(cell: str) -> str:
     """A name that already starts with the apostrophe gets another, so that an import can take one off."""
-    if not isinstance(cell, str):
-        return cell
     return f"'{cell}" if re.match(r"'*[-=+@]|\s+[-=+@]", cell) else cell.replace("\r", "\n")
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from store.board import FIELDS, Board
 from store.errors import StoreError, not_found
+from store.results import FLAGS, SOURCES
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _TERM = re.compile(rf'(?:{_QUOTED}|[^\s"])+')
@@ -137,9 +138,9 @@ def _column(board: Board, name: str) -> tuple[str, pl.Series]:
 def _has_text(board: Board, text: str) -> pl.Series:
     found = board.text.str.contains(text, literal=True)
     # Only whole words count here: `po` is a method, and also part of "reported".
-    if text in ("reported", "imported", "measured", "original", "retrain"):
+    if text in (*SOURCES, "original", "retrain"):
         found |= (board.field("source") == text) | (board.field("role") == text)
-    if text in ("estimate", "diverged", "unreliable", "collapsed"):
+    if text in FLAGS:
         found |= board.field("flag").str.contains(text)
     return found
 

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from store.board import Board
+from store.differences import differing_keys
 from store.filters import matches
 from store.metrics import Direction, Metric
 from store.results import UNRANKABLE_FLAGS, Result
@@ -38,11 +39,18 @@ class Row:
     folded_ids: tuple[str, ...] = ()
     """Where seeds are folded, all their results. The metrics are then means."""
     deviations: dict[str, float] = field(default_factory=dict)
+    """Over the folded seeds, or else as the source gives them."""
+
+    def half_interval(self, key: str) -> float | None:
+        """The longer side of a metric's 95% interval."""
+        interval, value = self.result.details.get("intervals", {}).get(key), self.result.metrics.get(key)
+        return max(value - interval[0], interval[1] - value) if interval and value is not None else None
 
     def to_json(self) -> dict[str, Any]:
         result = self.result
         row: dict[str, Any] = {"benchmark": self.benchmark, "group": result.group, "rank": self.rank}
-        row |= {name: getattr(result, name) for name in ("method", "role", "source", "config", "metrics", "id")}
+        row |= {"method": result.method, "role": result.role, "source": result.source}
+        row |= {"config": result.config, "metrics": result.metrics, "id": result.id}
         row |= {"flags": list(result.flags), "unranked_because": self.unranked_because}
         if self.folded_ids:
             row |= {"seeds": len(self.folded_ids), "deviations": self.deviations}
@@ -63,7 +71,12 @@ class Ranking:
         return len(self.frame)
 
     def __iter__(self) -> Iterator[Row]:
-        return (self._row(line) for line in self.frame.iter_rows(named=True))
+        return self.rows_in(range(len(self)))
+
+    def rows_in(self, rows: range) -> Iterator[Row]:
+        """Unlike `row`, this keeps none of them."""
+        lines = enumerate(self.frame.slice(rows.start, len(rows)).iter_rows(named=True), rows.start)
+        return (self._rows.get(index) or self._row(line) for index, line in lines)
 
     def row(self, index: int) -> Row:
         if index not in self._rows:
@@ -85,7 +98,7 @@ class Ranking:
 
     def is_level_with_previous(self, index: int) -> bool:
         """Whether the intervals of a row and of the one ranked above it cannot tell the two apart."""
-        if "intervals" not in self.row(index).result.details or self.view.sort or index == self.group_of(index).start:
+        if self.view.sort or index == self.group_of(index).start:
             return False
         rows, key = (self.row(index - 1), self.row(index)), self.metric.key
         intervals = [row.result.details.get("intervals", {}).get(key) for row in rows if row.rank]
@@ -101,6 +114,18 @@ class Ranking:
         """Any metric for the rows of this table: its `value`, its `badness`, and whether it `is_sound`."""
         return self._scores(self.frame, self.directed(self.board.metrics[key]))
 
+    def best_on(self, key: str) -> set[str]:
+        """The ids of the rows that would rank first in their group on this metric."""
+        scores = self.scores(key).hstack(self.frame.select("position", "group", "is_method"))
+        badness = pl.when("is_method", "is_sound").then("badness")
+        best = scores.filter(badness == badness.min().over("group"))
+        return set(self.board.frame["id"].gather(best["position"]))
+
+    def wordiest(self, rows: range) -> list[int]:
+        """Of these rows, the ones with the longest name and the longest flags."""
+        positions = self.frame["position"].slice(rows.start, len(rows))
+        return [rows.start + (lengths.gather(positions).arg_max() or 0) for lengths in self.board.word_lengths]
+
     def group_of(self, index: int) -> range:
         return self.groups[bisect_right(self.groups, index, key=lambda rows: rows.start) - 1]
 
@@ -114,28 +139,7 @@ class Ranking:
     def differing_keys(self) -> list[str]:
         """The config keys that tell a group's visible methods apart; first, those that vary within a method."""
         keys = [key for key in self.board.config_keys if not (self.view.fold_seeds and key.lower() == "seed")]
-        if not keys:
-            return []
-        methods = self.frame.select("position", "group", "method", "is_method").filter("is_method")
-        codes = {str(at): self.board.setting_codes(key).gather(methods["position"]) for at, key in enumerate(keys)}
-        columns = pl.col(list(codes))
-        by_method = (
-            methods.with_columns(**codes)
-            .group_by("method")
-            .agg(
-                pl.col("group").first(),
-                columns.min().name.prefix("low"),
-                columns.max().name.prefix("high"),
-                columns.has_nulls().name.prefix("gaps"),
-            )
-        )
-        lows, highs, gaps = ([pl.col(prefix + name) for name in codes] for prefix in ("low", "high", "gaps"))
-        within = by_method.select(
-            ((low < high) | gap & low.is_not_null()).any() for low, high, gap in zip(lows, highs, gaps, strict=True)
-        )
-        across = by_method.select((low.min().over("group") < high).any() for low, high in zip(lows, highs, strict=True))
-        flagged = zip(keys * 2, within.row(0) + across.row(0), strict=True)
-        return list(dict.fromkeys(key for key, differs in flagged if differs))
+        return differing_keys(self.board, self.frame, keys)
 
     def _sort_column(self) -> pl.Series | None:
         board, key = self.board, self.view.sort
@@ -177,7 +181,9 @@ class Ranking:
         is_ranked = is_method & pl.col("is_sound") & score.is_not_null()
         has_metric = frame.filter(pl.col("value").is_not_null())["group"].unique()
         place = group + len(self.board) * ~pl.col("group").is_in(has_metric.implode())
-        frame = frame.with_columns(is_ranked=is_ranked, place=place)
+        frame = frame.with_columns(
+            is_ranked=is_ranked, place=place, is_collapsed=self.board.collapsed.gather(frame["position"])
+        )
         tier = 2 * pl.col("place") + (is_method & ~pl.col("is_ranked") | score.is_null())
         return frame.sort(tier, score, is_method, nulls_last=True, maintain_order=True)
 
@@ -206,10 +212,13 @@ class Ranking:
         return seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"].head(len(frame))
 
     def _row(self, line: dict[str, Any]) -> Row:
-        seeds = [self.board.result(position) for position in line.get("seeds", [line["position"]])]
-        result, deviations = _mean_of(seeds) if len(seeds) > 1 else (seeds[0], seeds[0].details.get("deviations", {}))
-        folded_ids = tuple(seed.id for seed in seeds) if len(seeds) > 1 else ()
-        if self.board.collapsed[line["position"]]:
+        if len(line.get("seeds", ())) > 1:
+            seeds = [self.board.result(position) for position in line["seeds"]]
+            (result, deviations), folded_ids = _mean_of(seeds), tuple(seed.id for seed in seeds)
+        else:
+            result = self.board.result(line["position"])
+            deviations, folded_ids = result.details.get("deviations", {}), ()
+        if line["is_collapsed"]:
             result = replace(result, flags=(*result.flags, "collapsed"))
         if self.metric.key in result.details.get("unreliable_figures", ()) and "unreliable" not in result.flags:
             result = replace(result, flags=(*result.flags, "unreliable"))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 from store.database import Connection, Store, records
@@ -12,7 +13,11 @@ from store.metrics import Direction, Kind, Metric
 
 Setting = bool | int | float | str
 
+SOURCES = ("measured", "imported", "reported")
+ROLES = ("method", "original", "retrain")
 UNRANKABLE_FLAGS = ("diverged", "unreliable")
+FLAGS = (*UNRANKABLE_FLAGS, "collapsed", "estimate")
+"""The gravest first."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +48,21 @@ class Result:
     """Provenance, intervals and the like; docs/store.md lists the keys."""
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Result":
-        return cls(
-            **{name: record[name] for name in ("id", "group", "method", "role", "source", "metrics")},
-            config={key: setting_value(text) for key, text in record["config"].items()},
-            flags=tuple(record["flags"].split()),
-            details=json.loads(record["details"]),
-        )
+    def from_row(cls, row: Sequence[Any]) -> "Result":
+        """Of RESULT_COLUMNS."""
+        result_id, group, method, role, source, settings, metrics, flags, details = row
+        config = {key: setting_value(text) for key, text in settings.items()}
+        return cls(result_id, group, method, role, source, config, metrics, tuple(flags.split()), json.loads(details))
+
+
+RESULT_COLUMNS = ", ".join(f'"{column.name}"' for column in fields(Result))
 
 
 def setting_text(value: Setting) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+@lru_cache(maxsize=4096)
 def setting_value(text: str) -> Setting:
     """The inverse of `setting_text`. Text such as 007 or 1e5, which no number is written as, stays text."""
     if re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?(e[-+][0-9]+)?", text):
@@ -72,11 +79,11 @@ def list_benchmarks(store: Store) -> list[Benchmark]:
 
 
 def read_benchmarks(connection: Connection) -> list[Benchmark]:
-    query = """
+    query = f"""
         SELECT benchmarks.*, results FROM benchmarks
         JOIN (SELECT benchmark AS id, count(*) AS results FROM results WHERE deleted IS NULL GROUP BY ALL)
         USING (id)
-        ORDER BY list_position(['measured', 'imported', 'reported'], source), benchmarks.rowid
+        ORDER BY list_position({list(SOURCES)}, source), benchmarks.rowid
     """
     return [Benchmark(**record) for record in records(connection, query)]
 
@@ -110,9 +117,9 @@ def read_metrics(connection: Connection, benchmark: str) -> list[Metric]:
 
 
 def read_result(connection: Connection, benchmark: str, result_id: str) -> Result | None:
-    query = "SELECT * FROM results WHERE benchmark = ? AND id = ? AND deleted IS NULL"
-    found = records(connection, query, [benchmark, result_id])
-    return Result.from_record(found[0]) if found else None
+    query = f"SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = ? AND id = ? AND deleted IS NULL"
+    row = connection.execute(query, [benchmark, result_id]).fetchone()
+    return Result.from_row(row) if row else None
 
 
 def benchmark_id(connection: Connection, benchmark: Benchmark) -> str:

@@ -1,12 +1,10 @@
 """The current view as text: CSV and JSON for programs, Markdown and LaTeX for papers."""
 
 import json
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-
-import polars as pl
+from typing import NamedTuple
 
 from store.export import as_csv, latex_table, latex_text, markdown_table, markdown_text
 from store.metrics import Metric
@@ -22,8 +20,7 @@ _SOURCES = {
 _MOST_NAMED_SOURCES = 3
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
     text: str
     is_number: bool = False
     is_best: bool = False
@@ -44,33 +41,37 @@ class _Printed:
 
 def export_view(ranking: Ranking, form: str, hidden: Collection[str] = (), ids: Collection[str] | None = None) -> str:
     """`form` is a key of SUFFIXES. The ranked metric is never hidden. With `ids`, just those results."""
-    rows = list(ranking) if ids is None else ranking.rows_of(ids)
+    rows = ranking if ids is None else ranking.rows_of(ids)
     keys = [key for key in ranking.board.metrics if key not in hidden or key == ranking.metric.key]
     if form == "json":
-        records = [row.to_json() for row in rows]
-        for record in records:
-            record["metrics"] = {key: value for key, value in record["metrics"].items() if key in keys}
-        return json.dumps(records, indent=1, allow_nan=False) + "\n"
+        return _json(rows, ranking.board.metrics.keys() - keys)
     if form == "csv":
-        return _csv(rows, keys)
+        return _csv(list(rows), keys)
     return "\n".join(map(_markdown if form == "md" else _latex, _printed_groups(ranking, rows, keys)))
 
 
-def _deviations(row: Row) -> Mapping[str, float]:
-    return row.deviations if row.folded_ids else row.result.details.get("deviations", {})
+def _json(rows: Iterable[Row], left_out: set[str]) -> str:
+    """A line for each row."""
+    lines, encode = [], json.JSONEncoder(allow_nan=False).encode
+    for record in map(Row.to_json, rows):
+        if left_out:
+            record["metrics"] = {key: value for key, value in record["metrics"].items() if key not in left_out}
+        lines.append(encode(record))
+    return "[" + ",\n ".join(lines) + "]\n"
 
 
 def _csv(rows: Sequence[Row], keys: list[str]) -> str:
     settings = list(dict.fromkeys(key for row in rows for key in row.result.config))
-    spread = [key for key in keys if any(key in _deviations(row) for row in rows)]
+    deviated = {key for row in rows for key in row.deviations}
+    spread = [key for key in keys if key in deviated]
     header = ["group", "rank", "method", "role", "source", "flags", *(f"config.{key}" for key in settings)]
     lines = (
         [
             *(row.result.group, row.rank, row.result.method, row.result.role, row.result.source),
             " ".join(row.result.flags),
-            *(str(each).lower() if isinstance(each, bool) else each for each in map(row.result.config.get, settings)),
+            *[str(each).lower() if isinstance(each, bool) else each for each in map(row.result.config.get, settings)],
             *map(row.result.metrics.get, keys),
-            *map(_deviations(row).get, spread),
+            *map(row.deviations.get, spread),
         ]
         for row in rows
     )
@@ -81,9 +82,9 @@ def _csv(rows: Sequence[Row], keys: list[str]) -> str:
     return as_csv([*header, *named.values(), *(f"{named[key]} ±" for key in spread)], lines)
 
 
-def _printed_groups(ranking: Ranking, rows: Sequence[Row], keys: list[str]) -> Iterator[_Printed]:
+def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> Iterator[_Printed]:
     board = ranking.board
-    best = {key: _best_ids(ranking, key) for key in keys}
+    best = {key: ranking.best_on(key) for key in keys}
     for (group, _), members in groupby(rows, lambda row: (row.result.group, row.result.source)):
         shown = list(members)
         present = [key for key in keys if any(key in row.result.metrics for row in shown)]
@@ -108,24 +109,14 @@ def _printed_groups(ranking: Ranking, rows: Sequence[Row], keys: list[str]) -> I
         )
 
 
-def _best_ids(ranking: Ranking, key: str) -> set[str]:
-    """In each group, the visible rows that would rank first on this metric."""
-    shown = ranking.frame["position"].implode()
-    on_metric = Ranking(ranking.board, replace(ranking.view, metric=key, best_only=False, sort=None)).frame
-    ranks = on_metric.filter(pl.col("position").is_in(shown))
-    best = ranks.filter(pl.col("rank") == pl.col("rank").min().over("group"))
-    return set(ranking.board.frame["id"].gather(best["position"]))
-
-
 def _figures(rows: list[Row], metric: Metric, best: set[str], ranking: Ranking) -> list[_Cell]:
     key = metric.key
     places = decimals([row.result.metrics[key] for row in rows if key in row.result.metrics])
     cells = []
     for row in rows:
-        value, spread = row.result.metrics.get(key), _deviations(row).get(key)
-        interval = row.result.details.get("intervals", {}).get(key)
-        if spread is None and interval and value is not None and key == ranking.metric.key:
-            spread = round(max(value - interval[0], interval[1] - value), 2)
+        value, spread = row.result.metrics.get(key), row.deviations.get(key)
+        if spread is None and key == ranking.metric.key and (half := row.half_interval(key)) is not None:
+            spread = round(half, 2)
         text = "≈" * (value is not None and "estimate" in row.result.flags) + number(value, places)
         cells.append(_Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places)))
     return cells
@@ -156,7 +147,7 @@ def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
 
 def _markdown(group: _Printed) -> str:
     def written(cell: _Cell, is_reference: bool) -> str:
-        text = markdown_text(cell.text)
+        text = cell.text if cell.is_number else markdown_text(cell.text)
         text = f"**{text}**" if cell.is_best else text
         text += f" ± {cell.spread}" * bool(cell.spread)
         return f"*{text}*" if is_reference and text else text
@@ -189,5 +180,5 @@ def _latex_number(text: str) -> str:
     if text == MISSING:
         return "---"
     mantissa, _, exponent = text.partition("e")
-    mantissa = re.sub(r"-", "$-$", mantissa).replace("≈", r"${\approx}$")
+    mantissa = mantissa.replace("-", "$-$").replace("≈", r"${\approx}$")
     return mantissa + (rf"${{\times}}10^{{{int(exponent)}}}$" if exponent else "")

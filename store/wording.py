@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from store.metrics import Metric
 from store.ranking import Row
-from store.results import Setting, setting_text
+from store.results import FLAGS, Setting, setting_text
 
 MISSING = "—"
 
@@ -26,13 +26,14 @@ def number(value: float | None, places: int | None = None) -> str:
 
 
 def config_text(config: Mapping[str, Setting], keys: Iterable[str] | None = None) -> str:
-    return " ".join(f"{key}={setting_text(config[key])}" for key in (config if keys is None else keys) if key in config)
+    keys = config if keys is None else keys
+    return " ".join([f"{key}={setting_text(config[key])}" for key in keys if key in config])
 
 
 def remarks(row: Row, metric: Metric) -> list[str]:
     """What a reader must know to judge the row, the gravest first."""
     result, details = row.result, row.result.details
-    words: list[str] = [flag for flag in ("diverged", "unreliable", "collapsed", "estimate") if flag in result.flags]
+    words: list[str] = [flag for flag in FLAGS if flag in result.flags]
     if result.role != "method":
         is_floor = result.role == "retrain" and metric.key in details.get("floors", ())
         return ["floor" if is_floor else "reference"]

@@ -270,7 +270,8 @@ class Dashboard(App[None], inherit_bindings=False):
         self._saving = self.set_timer(_SETTLING_SECONDS, self.session.save)
 
     def _get_ready(self) -> None:
-        """Once the first table is up: does now what the first filter and the first form would wait for."""
+        """Once the first table is up: does now what the first filter, plot and form would wait for."""
         board = self.session.board
         self.attempt(asyncio.to_thread(lambda: board.text))
+        self.attempt(asyncio.to_thread(import_module, "tui.plots.terminal"))
         self.attempt(self.launcher.catalog())

@@ -16,11 +16,11 @@ from store.ranking import Ranking, Row
 from store.wording import config_text, decimals, number, remarks
 from tui.text import Palette, bar, fit, plain
 
-_SAMPLED_ROWS = 40
 _GAP = 2
 _WIDEST_NAME = 28
 _WIDEST_CONFIG = 64
 _NARROWEST_CONFIG = 14
+_NARROW_REMARKS, _WIDE_REMARKS = 12, 34
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,17 @@ class GroupLayout:
         palette: Palette,
         hidden: Collection[str] = (),
         scrolled: int = 0,
+        sampled: int = 40,
     ) -> None:
-        """Scrolling drops the config, and then a metric at a time. The ranked metric and its utility stay."""
+        """Scrolling drops the config, and then a metric at a time. The ranked metric and its utility stay.
+
+        Columns are sized for `sampled` rows at the group's ends, and for those with the longest name and flags.
+        """
         self._ranking, self._palette, self._width = ranking, palette, width
-        ends = dict.fromkeys([*rows[: _SAMPLED_ROWS * 3 // 4], *rows[-_SAMPLED_ROWS // 4 :]])
+        self._is_sampled = len(rows) > sampled
+        ends = (
+            [*rows[: sampled * 3 // 4], *rows[-sampled // 4 :], *ranking.wordiest(rows)] if self._is_sampled else rows
+        )
         self._sample = [ranking.row(index) for index in ends]
         metrics = ranking.board.metrics_of_group(ranking.frame["group"][rows.start])
         metrics = [ranking.directed(metric) for metric in metrics]
@@ -99,17 +106,20 @@ class GroupLayout:
             units.append(fit(f"+{self.columns_left_out} →", self._width - units.cell_len - 1, right=True))
         return [names, units]
 
-    def line(self, index: int, is_marked: bool = False) -> Text:
-        row, palette = self._ranking.row(index), self._palette
-        level = "≈" if self._ranking.is_level_with_previous(index) else ""
-        rank = f"{level}{row.rank or '·'}".rjust(self._rank_width + 1)
-        text = Text("●" if is_marked else " ", "" if row.rank else palette.muted)
-        text.stylize(palette.warning)
-        text.append(f"{rank} ", f"bold {palette.good}" if row.rank == 1 else "")
+    def line(self, index: int, row: Row, is_marked: bool = False) -> list[tuple[str, str]]:
+        """Pieces of text, each with its style."""
+        palette = self._palette
+        is_level = "intervals" in row.result.details and self._ranking.is_level_with_previous(index)
+        rank = f"{'≈' * is_level}{row.rank or '·'}".rjust(self._rank_width + 1)
+        muted = "" if row.rank else palette.muted
+        pieces = [
+            ("●" if is_marked else " ", palette.warning),
+            (f"{rank} ", f"bold {palette.good}" if row.rank == 1 else muted),
+        ]
         for column in self.columns:
             content, style = column.cell(row)
-            text.append(f" {fit(content, column.width, column.right)} ", style)
-        return text
+            pieces.append((f" {fit(content, column.width, column.right)} ", f"{muted} {style}".strip()))
+        return pieces
 
     def column_at(self, x: int) -> str | None:
         x -= self._rank_width + 3
@@ -123,7 +133,10 @@ class GroupLayout:
         """Gives room in order of need: name, pinned metrics, remarks, config, bar, other metrics."""
         name = self._column("method", "method", self._name, _WIDEST_NAME)
         values = [self._metric_column(metric) for metric in pinned]
-        notes = self._column(None, "", self._remarks, 12 if self._width < 110 else 34)
+        notes = self._column(None, "", self._remarks, _NARROW_REMARKS if self._width < 110 else _WIDE_REMARKS)
+        if self._is_sampled and self._sample[0].result.source == "measured":
+            # Any of the other rows may be at the floor, or a stand-in.
+            notes = replace(notes, width=max(notes.width, _NARROW_REMARKS))
         config = self._column("config", "config", self._config, _WIDEST_CONFIG * with_config)
         room = self._width - self._rank_width - 3 - sum(column.width + _GAP for column in [name, *values, notes])
         wanted = config.width
@@ -157,7 +170,7 @@ class GroupLayout:
         places = decimals([row.result.metrics[key] for row in self._sample if key in row.result.metrics])
 
         def cell(row: Row) -> tuple[str, str]:
-            value, text = row.result.metrics.get(key), number(row.result.metrics.get(key), places)
+            text = number(value := row.result.metrics.get(key), places)
             if value is not None and "estimate" in row.result.flags:
                 text = f"~{text}"
             return text + spread(row).ljust(spread_width), "bold" if is_ranked and row.rank else ""
@@ -165,15 +178,14 @@ class GroupLayout:
         def spread(row: Row) -> str:
             if key in row.deviations:
                 return f" ± {number(row.deviations[key], max(places, 2))}"
-            interval = row.result.details.get("intervals", {}).get(key) if is_ranked else None
-            value = row.result.metrics.get(key, 0)
-            return f" ±{max(value - interval[0], interval[1] - value):.2f}" if interval else ""
+            half = row.half_interval(key) if is_ranked else None
+            return "" if half is None else f" ±{half:.2f}"
 
         spread_width = max(len(spread(row)) for row in self._sample)
         title, unit = plain(metric.label) + "*" * metric.inferred, plain(f"{metric.arrow} {metric.unit}".strip())
         widest = max(len(cell(row)[0]) for row in self._sample)
         # Rows beyond the sample may be a little wider.
-        slack = 2 * (len(self._sample) >= _SAMPLED_ROWS)
+        slack = 2 * self._is_sampled
         width = max(min(_WIDEST_NAME, max(cell_len(title), cell_len(unit))), widest + slack)
         return Column(key, title, width, cell, right=True, unit=unit)
 

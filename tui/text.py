@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
-from rich.text import Text
 
 # Controls, line separators, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -32,7 +31,7 @@ def plain_lines(text: str) -> str:
 
 def fit(text: str, width: int, right: bool = False) -> str:
     """Exactly `width` cells."""
-    gap = width - cell_len(text)
+    gap = width - (len(text) if text.isascii() else cell_len(text))
     if gap < 0:
         return set_cell_size(text, width - 1) + "…" if width > 0 else ""
     return " " * gap + text if right else text + " " * gap
@@ -41,11 +40,6 @@ def fit(text: str, width: int, right: bool = False) -> str:
 def bar(share: float, width: int) -> str:
     whole, half = divmod(round(2 * width * min(1, max(0, share))), 2)
     return "━" * whole + "╸" * half
-
-
-def meter(share: float, width: int, palette: Palette) -> Text:
-    done = bar(share, width)
-    return Text.assemble((done, palette.accent), ("─" * (width - len(done)), palette.muted))
 
 
 def duration(seconds: float | None) -> str:

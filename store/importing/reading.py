@@ -12,8 +12,8 @@ from store.importing.numbers import NumberReader, share_of_numbers
 from store.importing.options import NoResults, Options
 from store.importing.shapes import widened
 from store.importing.table import Table, repeated, text_column
+from store.results import ROLES
 
-ROLES = ("method", "original", "retrain")
 _SUMMARY_ROWS = r"(?i)^(grand )?(total|sum|average|avg\.?|mean):?$"
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 
 from store.bundle import Bundle, unpack_margins
-from store.database import Connection, Store, records
+from store.database import Connection, Store
 from store.errors import StoreError
 from store.importing.ledger import Entry, enter_files, read_ledger
 from store.importing.plan import Item, Plan
 from store.importing.rows import digest_of, metrics_of, rows_of
 from store.metrics import Direction, Metric
 from store.results import (
+    RESULT_COLUMNS,
     Benchmark,
     Result,
     benchmark_id,
@@ -133,11 +135,12 @@ def _merged(old: Metric, new: Metric, given: Collection[str], is_shared: bool) -
 
 def _stored(connection: Connection, benchmark: str, file: str) -> dict[str, Result]:
     """The benchmark's results, less those that this file brought."""
-    query = """
-        SELECT * FROM results WHERE benchmark = $1 AND deleted IS NULL
+    query = f"""
+        SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = $1 AND deleted IS NULL
         AND coalesce(import_id, 0) NOT IN (SELECT id FROM imports WHERE benchmark = $1 AND file = $2)
     """
-    return {record["id"]: Result.from_record(record) for record in records(connection, query, [benchmark, file])}
+    rows = pl.DataFrame(connection.sql(query, params=[benchmark, file])).iter_rows()
+    return {result.id: result for result in map(Result.from_row, rows)}
 
 
 def _newcomers(bundle: Bundle, stored: dict[str, Result]) -> list[Result]:

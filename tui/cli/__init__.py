@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -50,6 +52,9 @@ def dashboard(
 
 
 def run_command_line() -> None:
+    # Imports and tables make many objects and little garbage, and the search for some takes a fifth of the time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="unlearn-tui")

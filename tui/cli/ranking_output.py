@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from functools import cache
 
 from rich.console import Console
 from rich.text import Text
@@ -9,18 +10,17 @@ from rich.text import Text
 from store.ranking import Ranking
 from store.view_export import export_view
 from store.wording import direction_note
-from tui.cli.output import Format, print_json
+from tui.cli.output import Format
 from tui.group_layout import GroupLayout
 from tui.text import Palette, plain
 
 _WIDTH_WHEN_PIPED = 400
+_SAMPLED_ROWS = 2000
 
 
 def print_ranking(ranking: Ranking, output: Format, ids: Collection[str] | None = None) -> None:
     if output is Format.TABLE:
         _print_groups(ranking, ids)
-    elif output is Format.JSON:
-        print_json([row.to_json() for row in (ranking if ids is None else ranking.rows_of(ids))])
     else:
         sys.stdout.write(export_view(ranking, output, ids=ids))
 
@@ -28,11 +28,19 @@ def print_ranking(ranking: Ranking, output: Format, ids: Collection[str] | None 
 def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
     """With `ids`, just those rows and their groups' references."""
     console = Console(soft_wrap=True, highlight=False)
-    width = console.width if console.is_terminal else _WIDTH_WHEN_PIPED
+    is_terminal = console.is_terminal
+    width = console.width if is_terminal else _WIDTH_WHEN_PIPED
 
     def show(line: Text) -> None:
         line.rstrip()
-        console.print(line) if console.is_terminal else sys.stdout.write(line.plain + "\n")
+        console.print(line) if is_terminal else sys.stdout.write(line.plain + "\n")
+
+    @cache
+    def template(style: str) -> str:
+        """Rows are too many to go through the console one by one."""
+        with console.capture() as styled:
+            console.print(Text("%s", style), end="")
+        return styled.get()
 
     board, metric = ranking.board, ranking.board.metrics[ranking.metric.key]
     note = f" · {metric.label}: {direction_note(metric, ranking.view.as_stated)}"
@@ -42,9 +50,10 @@ def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
     wanted = None if ids is None else {ranking.index_of(result_id) for result_id in ids}
     for rows in ranking.groups:
         if wanted is None or not wanted.isdisjoint(rows):
-            layout = GroupLayout(ranking, rows, width, Palette())
+            layout = GroupLayout(ranking, rows, width, Palette(), sampled=_SAMPLED_ROWS)
             for line in (Text(), layout.heading(), *layout.header()):
                 show(line)
-            for index in rows:
-                if wanted is None or index in wanted or not ranking.frame["is_method"][index]:
-                    show(layout.line(index))
+            for index, row in zip(rows, ranking.rows_in(rows), strict=True):
+                if wanted is None or index in wanted or row.result.role != "method":
+                    pieces = [template(style) % text for text, style in layout.line(index, row)]
+                    sys.stdout.write("".join(pieces).rstrip() + "\n")

@@ -86,8 +86,8 @@ def _checked(option: str, subject: str, answer: str) -> str:
 
     from store.importing.arrays import SIDES, SPLITS
     from store.importing.columns import COMPLEMENT, USES
-    from store.importing.reading import ROLES
     from store.importing.spellings import METRICS
+    from store.results import ROLES
 
     choices: dict[str, Collection[str]] = {
         "column": [*USES, COMPLEMENT, *METRICS],

@@ -140,7 +140,10 @@ def _add(plot: Any, series: Series, across: Axis, up: Axis, ink: Any, width: int
     elif series.kind == "points":
         cells = np.round((x - across.low) / (across.high - across.low) * width) * (height + 1)
         cells += np.round((y - up.low) / (up.high - up.low) * height)
-        visible = np.unique(cells, return_index=True)[1]
+        # One point for each cell.
+        in_cell = np.full((width + 1) * (height + 1), -1)
+        in_cell[cells.astype(int)] = np.arange(len(cells))
+        visible = in_cell[in_cell >= 0]
         for point in visible if series.show_labels else ():
             on_left = x[point] > (across.low + across.high) / 2
             label = plotext.colorize(plain(series.labels[point])[: width // 3], ink)

@@ -12,7 +12,8 @@ from engine.jobs.folder import JobFolder
 from engine.jobs.queue import JobStatus
 from store.database import Store
 from tui.screens.page import Page
-from tui.text import duration, fit, meter, plain, plain_lines
+from tui.text import duration, fit, plain, plain_lines
+from tui.widgets.bars import meter
 from tui.widgets.lines import Lines
 
 _LOG_BYTES = 64_000

@@ -14,8 +14,8 @@ from tui.dialogs.picker import Choice, Picker
 from tui.dialogs.prompt import Prompt
 from tui.help import commands
 from tui.session import Session
-from tui.text import Palette, duration, fit, meter, plain
-from tui.widgets.bars import Bar, Item
+from tui.text import Palette, duration, fit, plain
+from tui.widgets.bars import Bar, Item, meter
 from tui.widgets.plot import Plot
 
 if TYPE_CHECKING:

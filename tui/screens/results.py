@@ -44,7 +44,7 @@ class ResultsPage(ViewActions, RowActions):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput(session)
+        self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput(session.view.filter)
         self._list, self._strip = Lines("benchmarks", self.action_show_benchmark), Bar("strip")
         self._panel, self._info = Vertical(id="ranking", classes="panel"), Bar("info")
         self._plot, self._detail = Plot("preview"), Static(id="detail", classes="panel")
@@ -90,15 +90,18 @@ class ResultsPage(ViewActions, RowActions):
     async def _apply_filter(self, is_typing: bool) -> None:
         """A wrong or half-typed filter leaves the last table, and says what is wrong."""
         board, typed = self.session.board, self._filter.value
-        query = await asyncio.to_thread(without_unfinished_key, board, typed) if is_typing else typed
-        self._problem = ""
+        query, self._completions, self._problem = typed, [], ""
+        if is_typing:
+            query, self._completions = await asyncio.to_thread(
+                lambda: (without_unfinished_key(board, typed), complete(board, typed))
+            )
+            self._filter.suggest(typed, self._completions)
         if query.strip() != self.session.view.filter:
             self._shown = board.benchmark.id, query.strip()
             try:
                 await self.dashboard.change_view(filter=query.strip())
             except StoreError as problem:
                 self._problem, self._shown = str(problem), (board.benchmark.id, self.session.view.filter)
-        self._completions = await asyncio.to_thread(complete, board, typed) if is_typing else []
         self._show_info()
 
     def on_descendant_focus(self) -> None:
@@ -122,6 +125,12 @@ class ResultsPage(ViewActions, RowActions):
         self._filter.add_class("in-use")
         self.set_focus(self._filter)
         self._filter.cursor_position = len(self._filter.value)
+
+    def action_complete_filter(self) -> None:
+        """Worked out anew, because the tab may have come before the last letter's completions."""
+        if completions := complete(self.session.board, self._filter.value):
+            self._filter.value = completions[0]
+            self._filter.cursor_position = len(completions[0])
 
     async def action_accept_filter(self) -> None:
         self.set_focus(self._table)

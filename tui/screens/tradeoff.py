@@ -1,5 +1,7 @@
 """The Trade-off screen: one metric against another, for the selected row's group."""
 
+from functools import lru_cache
+
 import polars as pl
 from rich.text import Text
 from textual.app import ComposeResult
@@ -7,9 +9,8 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 
 from store.metrics import Metric
-from store.pareto import trade_off
 from store.wording import number, remarks
-from tui.plots.tradeoff import default_axes, name_of, trade_off_figure
+from tui.plots.tradeoff import Scatter, default_axes, name_of
 from tui.screens.page import Page
 from tui.text import fit, plain
 from tui.widgets.bars import Bar
@@ -37,7 +38,9 @@ class TradeOffPage(Page):
         super().__init__()
         self._chosen: dict[str, str] = {}
         self._logs: set[str] = set()
-        self._points = pl.DataFrame(schema={"index": pl.UInt32, "x": pl.Float64, "y": pl.Float64, "on_front": bool})
+        self._scatter: Scatter | None = None
+        # Moving the cursor changes one point.
+        self._scatter_of = lru_cache(maxsize=1)(Scatter)
         self._plot, self._caption = Plot("scatter"), Bar("subject")
         self._front = Lines("front", lambda at: self._select(self._on_front()["index"][at]))
         self._front.can_focus = False
@@ -60,25 +63,24 @@ class TradeOffPage(Page):
             by_key.get(self._chosen.get(axis, ""), default)
             for axis, default in zip("xy", default_axes(ranking, metrics), strict=True)
         )
-        both = trade_off(ranking, ranking.group_of(session.cursor), across.key, up.key)
-        self._points = both.filter(True, *(pl.col(axis) > 0 for axis in self._logs))
-        if self._points.is_empty():
+        logs = "x" in self._logs, "y" in self._logs
+        self._scatter = scatter = self._scatter_of(ranking, ranking.group_of(session.cursor), (across, up), logs)
+        if scatter.points.is_empty():
             self._show_nothing(
                 "No result has both metrics on these scales. Press x or y for others, X or Y for the scale."
             )
             return
-        figure = trade_off_figure(
-            ranking, self._points, (across, up), ("x" in self._logs, "y" in self._logs), session.cursor
-        )
+        figure = scatter.figure(session.cursor)
         group = ranking.row(session.cursor).result.group
         title = f"{up.heading}{' (log)' * figure.log_y} · {session.benchmark.title} · {group}"
-        left_out = f"{len(both) - len(self._points)} at or under 0 left out · " * (len(both) > len(self._points))
+        left_out = f"{scatter.left_out} at or under 0 left out · " * bool(scatter.left_out)
         self._plot.show(figure, title=title, footer=f"{left_out}{across.heading}{' (log)' * figure.log_x}")
         self._show_caption(across, up)
         self._show_front()
 
     def action_step(self, axis: str, step: int) -> None:
-        self._step_through(self._points.sort(axis, "index")["index"], step, wrap=False)
+        if self._scatter:
+            self._step_through(self._scatter.along(axis), step, wrap=False)
 
     def action_next_on_front(self) -> None:
         self._step_through(self._on_front()["index"], 1, wrap=True)
@@ -106,7 +108,7 @@ class TradeOffPage(Page):
         return [ranking.directed(metric) for metric in group]
 
     def _on_front(self) -> pl.DataFrame:
-        return self._points.filter("on_front").sort("x", "index")
+        return self._scatter.front if self._scatter else pl.DataFrame(schema={"index": pl.UInt32})
 
     def _step_through(self, order: pl.Series, step: int, wrap: bool) -> None:
         if len(order):
@@ -119,7 +121,7 @@ class TradeOffPage(Page):
         self.show()
 
     def _show_nothing(self, message: str) -> None:
-        self._points = self._points.clear()
+        self._scatter = None
         self._plot.show(None, message, "Trade-off")
         self._caption.fill([])
         self._show_front()

@@ -1,4 +1,4 @@
-"""One-line bars whose words can be clicked."""
+"""One-line bars whose words can be clicked, and the meter of a job's progress."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ from rich.text import Text
 from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
+
+from tui.text import Palette, bar
 
 Item = tuple[Text, str]
 """Words, and the action that a click on them runs."""
@@ -51,3 +53,8 @@ class Bar(Widget):
             text.truncate(max(1, text.cell_len + gap), overflow="ellipsis")
             left = [(text, left[0][1])]
         return [*left, (Text(" " * gap), ""), *right]
+
+
+def meter(share: float, width: int, palette: Palette) -> Text:
+    done = bar(share, width)
+    return Text.assemble((done, palette.accent), ("─" * (width - len(done)), palette.muted))

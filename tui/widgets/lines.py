@@ -7,6 +7,7 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -43,7 +44,7 @@ class Lines(Widget, can_focus=True):
         self.count = self.cursor = self._top = 0
         self._on_move = on_move
         self._draw: Callable[[int, bool], Sequence[Text]] = lambda index, is_top: ()
-        self._empty = ""
+        self._empty, self._style = "", Style()
         self._visible: list[tuple[int, bool, Text]] | None = None
 
     def fill(self, count: int, draw: Callable[[int, bool], Sequence[Text]], cursor: int, empty: str = "") -> None:
@@ -89,8 +90,13 @@ class Lines(Widget, can_focus=True):
             else:
                 self.action_step(index - self.cursor)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual works `rich_style` out anew each time that it is read.
+        self._style = self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        lines, style, colours = self._lines(), self.rich_style, self.app.theme_variables
+        lines, style, colours = self._lines(), self._style, self.app.theme_variables
         text = Text()
         if y < len(lines):
             index, is_row, line = lines[y]

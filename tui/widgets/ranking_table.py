@@ -32,7 +32,8 @@ class RankingTable(Lines):
 
     def _draw_row(self, index: int, is_top: bool) -> list[Text]:
         ranking, layout = self._session.ranking, self.layout_at(index)
-        line = layout.line(index, ranking.row(index).result.id in self._session.marks)
+        row = ranking.row(index)
+        line = Text.assemble(*layout.line(index, row, row.result.id in self._session.marks))
         if is_top:
             return [layout.heading(), *layout.header(), line]
         if index == ranking.group_of(index).start:

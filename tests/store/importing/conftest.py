@@ -34,7 +34,7 @@ def bring(store):
         for item in plan.refused:
             raise item.problem
         board = load_board(into, outcomes[0].item.benchmark)
-        board.results = [board.result(position) for position in range(len(board))]
+        board.results = board.all_results()
         board.changes = [outcome.change for outcome in outcomes]
         return board
 
