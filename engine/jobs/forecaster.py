@@ -81,9 +81,8 @@ class Forecaster:
         request, bench = self.request, open_bench(self.request, self._depot, self.device, self.importer)
         if request.forget.kind == "hardest":  # Only trained originals can tell its indices.
             labels = bench.examples.labels[: bench.task.train_size].cpu().numpy()
-            return self._workload(
-                bench.task, bench.examples, labels, len(bench.examples) - len(labels)
-            ), request.settings
+            val = len(bench.examples) - len(labels)
+            return self._workload(bench.task, bench.examples, labels, val), request.settings
         self._bench, recorder = bench, Recorder(self.store, bench, request, self._method)
         Scorer(bench, extras=request.metrics).check(self._method)
         stored = recorder.stored(request.settings)
@@ -93,16 +92,9 @@ class Forecaster:
             for each in request.settings
             if not recorder.answers(stored.get(recorder.result_id(each)), request.quick)
         ]
+        group_size = min(request.models, bench.workshop.group_size)
         forget, retain, val = map(len, bench.splits.values())
-        return Workload(
-            bench.task,
-            bench.examples,
-            forget,
-            retain,
-            val,
-            min(request.models, bench.workshop.group_size),
-            request.precision,
-        ), todo
+        return Workload(bench.task, bench.examples, forget, retain, val, group_size, request.precision), todo
 
     def _nominal(self) -> Workload:
         """From the sizes that the task's own data is known to have."""
@@ -162,9 +154,8 @@ class Forecaster:
         cohorts.append((full * request.models, applying + work.examples, outputs + kept))
         pictures = sum(min(WORST_EXAMPLES, each) for each in (work.forget, work.retain, work.val))
         results = (len(settings) + 1) * pictures * work.sample.inputs[0].nbytes + 2 * outputs * request.models
-        return sum(count * passes for count, passes, _ in cohorts), results + sum(
-            count * size for count, _, size in cohorts
-        )
+        passes = sum(count * passes for count, passes, _ in cohorts)
+        return passes, results + sum(count * size for count, _, size in cohorts)
 
     def _method_passes(self, work: Workload, settings: list[Setting]) -> float:
         if self._method.info.source:

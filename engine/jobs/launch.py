@@ -22,6 +22,8 @@ RAY = "ray"
 """The slot of jobs that run on a cluster. What they do here needs no GPU."""
 MOST_CPU_THREADS = 8
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+# Without a limit, OpenMP threads spin while they wait, and slow to a crawl on a busy machine.
+_DEFAULT_VARIABLES = {"GOMP_SPINCOUNT": "1000"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class Launch:
 
     def environment(self, slot: str) -> dict[str, str]:
         """For a process on that slot. On a GPU it sees just that one."""
-        inherited = {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
+        inherited = _DEFAULT_VARIABLES | {
+            name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES
+        }
         narrowed = {"CUDA_VISIBLE_DEVICES": self.devices[slot]} if is_gpu(slot) else {}
         return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path, MIRROR: self.mirror}
 

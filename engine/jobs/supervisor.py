@@ -8,14 +8,10 @@ import sys
 import traceback
 from pathlib import Path
 
-# Without a limit, OpenMP threads spin while they wait, and slow to a crawl on a busy machine.
-_ENVIRONMENT = {"GOMP_SPINCOUNT": "10000"}
 _REDUNDANT = 3
 
 
 def main(home: Path, slot: str) -> None:
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
     hear_ready, say_ready = os.pipe()
     if not (runner := os.fork()):
         try:
