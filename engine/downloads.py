@@ -19,6 +19,8 @@ class Download:
     url: str
     checksum: str | None = None
     size: int = 0
+    instead: str = "--data PATH"
+    """How a user names a copy of their own."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Depot:
         bar = _Bar(lambda share: self.report(f"downloading {path.name}", share)) if shows_progress else False
         downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
         pooch.get_logger().setLevel("WARNING")
-        remedy = "Try again, or get the data another way and give --data PATH."
+        remedy = f"Try again, or get the data another way and give {download.instead}."
         try:
             pooch.retrieve(url, download.checksum, path.name, path.parent, downloader=downloader)
         except OSError as error:

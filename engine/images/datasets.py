@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from engine.data import Examples
 from engine.downloads import Depot
 from engine.ensemble import seeded
 from engine.errors import InputError
 from engine.images.files import stamp
-from engine.images.readers import Labelled, read_data
+from engine.images.listing import Labelled
+from engine.images.readers import read_data
 from engine.pixels import Pixels
 from engine.tasks import Task
 
@@ -73,12 +75,16 @@ def subset(parts: Parts, size: int) -> Parts:
 
 
 def _balanced(examples: Examples, size: int) -> torch.Tensor:
+    return torch.from_numpy(balanced(examples.labels.numpy(), size))
+
+
+def balanced(labels: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     """Always the same positions, with each class in proportion and none left out."""
-    order = np.random.RandomState(0).permutation(len(examples))
-    labels, depth = examples.labels.numpy()[order], np.empty(len(examples))
+    order = np.random.RandomState(0).permutation(len(labels))
+    labels, depth = labels[order], np.empty(len(labels))
     for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
         depth[labels == label] = np.arange(count) / count
-    return torch.from_numpy(np.sort(order[np.argsort(depth, kind="stable")[:size]]))
+    return np.sort(order[np.argsort(depth, kind="stable")[:size]])
 
 
 def _arrays(part: Any) -> Labelled:
@@ -97,7 +103,8 @@ def _array(values: Any) -> Any:
 
 def _checked(task: Task, parts: list[Labelled], name: str) -> Parts:
     train, *rest = (
-        Examples(_inputs(inputs, name), _labels(labels, len(inputs), task, name)) for inputs, labels in parts
+        Examples(checked_inputs(inputs, name), checked_labels(labels, len(inputs), name, task.classes, task.name))
+        for inputs, labels in parts
     )
     if rest:
         val = rest[-1]
@@ -115,7 +122,7 @@ def _checked(task: Task, parts: list[Labelled], name: str) -> Parts:
     return replace(train, pixels=pixels), replace(val, pixels=pixels)
 
 
-def _inputs(inputs: Any, name: str) -> torch.Tensor:
+def checked_inputs(inputs: Any, name: str) -> torch.Tensor:
     """uint8 images with the channels last, or else float32 as the model takes it."""
     if inputs.dtype.kind not in "buif" or inputs.ndim < 2 or not inputs.size:
         raise InputError(f"The inputs of {name} are {inputs.dtype} of shape {inputs.shape}, not examples × numbers.")
@@ -132,13 +139,13 @@ def _inputs(inputs: Any, name: str) -> torch.Tensor:
     return torch.from_numpy(np.require(inputs, np.float32, ["C", "W"]))
 
 
-def _labels(labels: Any, count: int, task: Task, name: str) -> torch.Tensor:
+def checked_labels(labels: Any, count: int, name: str, classes: int = 0, task: str = "") -> torch.Tensor:
     if labels.dtype.kind not in "buif" or labels.size != count:
         found = f"{labels.dtype} of shape {labels.shape}"
         raise InputError(f"{name} needs one whole-number label for each of {count:,} inputs, but has {found}.")
-    labels, most = labels.ravel(), task.classes or 2**31
+    labels, most = labels.ravel(), classes or 2**31
     for label in labels[(labels < 0) | (labels >= most) | (labels != labels // 1)][:1]:
-        allowed = f"0 to {most - 1} in {task.name}" if task.classes else "0 upwards"
+        allowed = f"0 to {most - 1} in {task}" if classes else "0 upwards"
         raise InputError(f"{name} has the label {label:g}, but labels are whole numbers from {allowed}.")
     return torch.from_numpy(labels.astype(np.int64))
 

@@ -1,8 +1,10 @@
 """A folder, an archive or a single file, seen alike as named files."""
 
 import os
+import pickle
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +16,10 @@ from engine.errors import InputError
 Files = dict[PurePosixPath, Callable[[], bytes]]
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, pickle.UnpicklingError)
 _MOST_FILES = 2_000_000
+_ENCRYPTED = 1
+"""A zip entry's flag."""
 
 
 @contextmanager
@@ -24,6 +29,8 @@ def open_files(path: Path) -> Iterator[Files]:
         yield _visible({file.relative_to(path).as_posix(): file.read_bytes for file in _walk(path)})
     elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
+            if any(each.flag_bits & _ENCRYPTED for each in archive.infolist()):
+                raise InputError(f"{path.name} has a password. Unpack it, and name its folder.")
             yield _visible(
                 {each.filename: partial(archive.read, each) for each in archive.infolist() if not each.is_dir()}
             )
@@ -36,6 +43,11 @@ def open_files(path: Path) -> Iterator[Files]:
         yield _visible({name: partial(bytes, content) for name, content in contents.items()})
     else:
         yield {PurePosixPath(path.name): path.read_bytes}
+
+
+def damaged(name: object, error: Exception) -> InputError:
+    cause = str(error).partition("\n")[0].rstrip(":. ")[:120] or "it ends too soon"
+    return InputError(f"Cannot read {name}, which may be damaged or cut short: {cause}.")
 
 
 def stamp(path: Path) -> str:

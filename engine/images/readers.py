@@ -1,57 +1,65 @@
-"""Reads labelled images in the layouts that they are published in."""
+"""Finds labelled images in the layouts that they are published in."""
 
 import io
+import json
 import pickle
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.errors import InputError
-from engine.images.files import ARCHIVE_SUFFIXES, Files, open_files
+from engine.images.files import ARCHIVE_SUFFIXES, DAMAGE, Files, damaged, open_files
+from engine.images.folders import class_folders, food101, objectnet
+from engine.images.listing import Encoded, Labelled, Listing, Progress, Split, decoded, split_up
 
-Labelled = tuple[NDArray[Any], NDArray[Any]]
-Progress = Callable[[float], None]
+LAYOUTS = "an official archive or folder, Parquet files, a folder for each class, or .npz"
 
-LAYOUTS = "an official CIFAR-10 or Tiny-ImageNet archive or folder, Parquet files, a folder for each class, or .npz"
-
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
-_VALIDATION = ("val", "valid", "validation", "test")
-_MOST_BYTES = 32 << 30
 _CIFAR_RECORD = 1 + 3 * 32 * 32
-_DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, pickle.UnpicklingError)
+_STL_SIDE = 96
+_CLASS_LISTS = ("classes.txt", "class_names.txt", "batches.meta.txt")
 
 
 def read_data(path: Path, progress: Progress) -> list[Labelled]:
     """The training examples and, if the files set some apart, the validation ones."""
+    with open_data(path) as listing:
+        return decoded(listing.splits, progress)
+
+
+@contextmanager
+def open_data(path: Path, tests_only: bool = False) -> Iterator[Listing]:
+    """Decodes nothing yet. With `tests_only`, training examples may be left out where there are others."""
     try:
         with open_files(path) as files:
-            for reader in (_cifar, _parquet, _npz, _pictures):
-                if found := reader(files, progress):
-                    return found
-    except _DAMAGE as error:
-        raise _damaged(path, error) from None
+            for reader in (_cifar, _stl10, _parquet, _npz, food101, objectnet, class_folders):
+                if listing := reader(files, tests_only):
+                    listing.names = listing.names or _listed_names(files)
+                    yield listing
+                    return
+    except DAMAGE as error:
+        raise damaged(path, error) from None
     archives = [name for name in files if name.name.lower().endswith(ARCHIVE_SUFFIXES)]
-    if path.is_dir() and len(archives) == 1:
-        return read_data(path / archives[0], progress)
-    raise InputError(f"Found no data in {path}. It may be {LAYOUTS}.")
+    if not path.is_dir() or len(archives) != 1:
+        raise InputError(f"Found no data in {path}. It may be {LAYOUTS}.")
+    with open_data(path / archives[0], tests_only) as listing:
+        yield listing
 
 
-def _damaged(name: object, error: Exception) -> InputError:
-    cause = str(error).partition("\n")[0].rstrip(":. ")[:120] or "it ends too soon"
-    return InputError(f"Cannot read {name}, which may be damaged or cut short: {cause}.")
+def _listed_names(files: Files) -> list[str]:
+    lists = (name for name in files if name.name.lower() in _CLASS_LISTS)
+    nearest = min(lists, key=lambda name: len(name.parts), default=None)
+    lines = files[nearest]().decode("utf-8-sig", "replace").splitlines() if nearest else []
+    return [line.strip() for line in lines if line.strip()]
 
 
-def _cifar(files: Files, progress: Progress) -> list[Labelled]:
+def _cifar(files: Files, tests_only: bool) -> Listing | None:
     first = next((name for name in files if re.fullmatch(r"(data_batch_\d|test_batch)(\.bin)?", name.name)), None)
     if first is None:
-        return []
+        return None
     batches = []
     for stem in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
         name = first.with_stem(stem)
@@ -59,11 +67,12 @@ def _cifar(files: Files, progress: Progress) -> list[Labelled]:
             raise InputError(f"{name.name} is missing from the CIFAR-10 files.")
         try:
             batches.append(_cifar_batch(files[name](), is_binary=bool(name.suffix)))
-        except (*_DAMAGE, KeyError, TypeError) as error:
-            raise _damaged(name.name, error) from None
+        except (*DAMAGE, KeyError, TypeError) as error:
+            raise damaged(name.name, error) from None
     if len({len(labels) for _, labels in batches}) > 1:
         raise InputError("The CIFAR-10 batches differ in size, so one of them is cut short.")
-    return [_joined(batches[:-1]), batches[-1]]
+    train = (np.concatenate(parts) for parts in zip(*batches[:-1], strict=True))
+    return Listing([Split(*train), Split(*batches[-1])], layout="cifar10")
 
 
 def _cifar_batch(content: bytes, is_binary: bool) -> Labelled:
@@ -90,112 +99,88 @@ class _ArraysOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def _parquet(files: Files, progress: Progress) -> list[Labelled]:
+def _stl10(files: Files, tests_only: bool) -> Listing | None:
+    """Its images are stored column by column, and its labels run from 1."""
+    first = next((name for name in files if name.name == "test_X.bin"), None)
+    if first is None:
+        return None
+    splits = []
+    for part in ("train", "test")[tests_only:]:
+        names = [first.with_stem(f"{part}_{kind}") for kind in "Xy"]
+        for name in set(names) - files.keys():
+            raise InputError(f"{name.name} is missing from the STL-10 files.")
+        pixels, labels = (np.frombuffer(files[name](), np.uint8) for name in names)
+        images = pixels.reshape(len(labels), 3, _STL_SIDE, _STL_SIDE).transpose(0, 3, 2, 1)
+        splits.append(Split(images, labels.astype(np.int64) - 1))
+    return Listing(splits, layout="stl10")
+
+
+def _parquet(files: Files, tests_only: bool) -> Listing | None:
     names = [name for name in files if name.suffix.lower() == ".parquet"]
     if not names:
-        return []
-    splits = []
-    for shards in _split(names, lambda name: re.split(r"[^a-z]+", str(name).lower())):
+        return None
+    # One file's images are in memory at a time.
+    listing, shard = Listing([]), lru_cache(maxsize=1)(lambda name: _parquet_columns(name, files[name]()))
+
+    def image(name: PurePosixPath, row: int) -> bytes:
+        value = shard(name)[0][row].as_py()
+        encoded = value.get("bytes") if isinstance(value, dict) else value
+        if not isinstance(encoded, bytes):
+            raise InputError(f"{name}, row {row}: there is no encoded image.")
+        return encoded
+
+    for shards in split_up(names, _words, tests_only):
         totals = {match[1] for name in shards if (match := re.search(r"-of-(\d+)", name.name))}
         if totals and len(shards) not in map(int, totals):
             raise InputError(f"Expected {int(max(totals))} files like {shards[0].name}, and found {len(shards)}.")
-        splits.append([row for name in shards for row in _parquet_rows(name, files[name]())])
-    return _decoded(splits, progress)
+        images, labels = [], []
+        for name in shards:
+            _, own_labels, listing.names = shard(name)
+            images += [Encoded(f"{name}, row {row}", partial(image, name, row)) for row in range(len(own_labels))]
+            labels += own_labels
+        listing.splits.append(Split(images, np.array(labels)))
+    return listing
 
 
-def _parquet_rows(name: PurePosixPath, content: bytes) -> list[tuple[str, Callable[[], bytes], Any]]:
+def _parquet_columns(name: PurePosixPath, content: bytes) -> tuple[Any, list[Any], list[str]]:
+    """The images, the labels, and the classes' names if Hugging Face's `datasets` wrote them."""
     import pyarrow
     import pyarrow.parquet
 
     try:
         table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
     except (pyarrow.ArrowException, OSError) as error:
-        raise _damaged(name, error) from None
+        raise damaged(name, error) from None
     images, labels = (
-        table[_first(wanted, table.column_names, f"{name} has no column")].to_pylist()
+        _first(wanted, table.column_names, f"{name} has no column")
         for wanted in (("img", "image"), ("label", "fine_label", "labels"))
     )
-    rows = []
-    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
-        encoded = image.get("bytes") if isinstance(image, dict) else image
-        if not isinstance(encoded, bytes):
-            raise InputError(f"{name}, row {number}: there is no encoded image.")
-        rows.append((f"{name}, row {number}", encoded.__bytes__, label))
-    return rows
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return table[images], table[labels].to_pylist(), features.get(labels, {}).get("names", [])
 
 
-def _npz(files: Files, progress: Progress) -> list[Labelled]:
-    names = [name for name in files if name.suffix.lower() == ".npz"]
-    splits = []
-    for name, *others in _split(names, lambda name: re.split(r"[^a-z]+", str(name).lower())) if names else ():
+def _npz(files: Files, tests_only: bool) -> Listing | None:
+    names, listing = [name for name in files if name.suffix.lower() == ".npz"], Listing([])
+    if not names:
+        return None
+    for name, *others in split_up(names, _words, tests_only):
         if others:
             raise InputError(f"Both {name} and {others[0]} could be the data. Name one of them.")
         with np.lib.npyio.NpzFile(io.BytesIO(files[name]())) as arrays:
-            for keys in _split(list(arrays), lambda key: re.split(r"[^a-z]+", key.lower())):
-                words = {word: key for key in keys for word in re.split(r"[^a-z]+", key.lower())}
+            if "classes" in arrays and arrays["classes"].dtype.kind in "US":
+                listing.names = arrays["classes"].astype(str).ravel().tolist()
+            for keys in split_up(list(arrays), _words, tests_only):
+                words = {word: key for key in keys for word in _words(key)}
                 inputs, labels = (
                     arrays[words[_first(wanted, words, f"{name} holds {', '.join(keys)}, and no array")]]
                     for wanted in (("x", "images", "inputs", "data"), ("y", "labels", "targets"))
                 )
-                splits.append((inputs, labels))
-    return splits
+                listing.splits.append(Split(inputs, labels))
+    return listing
 
 
-def _pictures(files: Files, progress: Progress) -> list[Labelled]:
-    """Classes are numbered in the order of their folders' names, as torchvision's ImageFolder does."""
-    names = [name for name in files if name.suffix.lower() in _IMAGE_SUFFIXES]
-    if not names:
-        return []
-    listed = _annotations(files)
-    splits = _split(names, lambda name: [part.lower() for part in name.parts[:-1]])
-    folders = [
-        [listed.get(name) or _class_folder(name, depth) for name in split]
-        for split in splits
-        for depth in [_shared_depth(split)]
-    ]
-    numbers = {folder: number for number, folder in enumerate(sorted(set(folders[0])))}
-    for folder in set(folders[-1]) - numbers.keys():
-        raise InputError(f"The validation class {folder!r} has no folder of training images.")
-    if len(splits) == 2 and (lost := listed.keys() - files.keys()):
-        raise InputError(f"{min(lost)} is listed in val_annotations.txt, but is missing.")
-    rows = [
-        [(str(name), files[name], numbers[folder]) for name, folder in zip(split, classes, strict=True)]
-        for split, classes in zip(splits, folders, strict=True)
-    ]
-    return _decoded(rows, progress)
-
-
-def _annotations(files: Files) -> dict[PurePosixPath, str]:
-    """Tiny-ImageNet keeps its validation images in one folder, and their classes in a list."""
-    for name, read in files.items():
-        if name.name == "val_annotations.txt" and any(each.parent == name.parent / "images" for each in files):
-            lines = (line.split() for line in read().decode("utf-8-sig").splitlines())
-            return {name.parent / "images" / words[0]: words[1] for words in lines if len(words) > 1}
-    return {}
-
-
-def _shared_depth(names: Sequence[PurePosixPath]) -> int:
-    """How many folders lie above the classes' own."""
-    first, last = names[0].parts[:-1], names[-1].parts[:-1]
-    return next(
-        (at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), min(len(first), len(last))
-    )
-
-
-def _class_folder(name: PurePosixPath, depth: int) -> str:
-    if len(name.parts) < depth + 2:
-        raise InputError(f"{name} has no class. Put the images in a folder for each of two or more classes.")
-    return name.parts[depth]
-
-
-def _split(names: list[Any], words: Callable[[Any], Iterable[str]]) -> list[list[Any]]:
-    """Training and validation. Without both, all are one group."""
-    known = {name: set(words(name)) for name in names}
-    train = [name for name in names if "train" in known[name]]
-    for word in _VALIDATION if train else ():
-        if val := [name for name in names if word in known[name] and "train" not in known[name]]:
-            return [train, val]
-    return [train or names]
+def _words(name: object) -> list[str]:
+    return re.split(r"[^a-z]+", str(name).lower())
 
 
 def _first(wanted: Sequence[str], present: Iterable[str], complaint: str) -> str:
@@ -203,37 +188,3 @@ def _first(wanted: Sequence[str], present: Iterable[str], complaint: str) -> str
         if name in present:
             return name
     raise InputError(f"{complaint} named {' or '.join(wanted)}.")
-
-
-def _decoded(splits: Sequence[Sequence[tuple[str, Callable[[], bytes], Any]]], progress: Progress) -> list[Labelled]:
-    """Greyscale and palette images become RGB."""
-    from PIL import Image, UnidentifiedImageError
-
-    rows = [row for split in splits for row in split]
-    images = np.empty((0, 0, 0, 3), np.uint8)
-    for at, (name, read, _) in enumerate(rows):
-        try:
-            with Image.open(io.BytesIO(read())) as image:
-                if at == 0:
-                    if len(rows) * image.height * image.width * 3 > _MOST_BYTES:
-                        raise InputError(
-                            f"These images would take over {_MOST_BYTES >> 30} GB, the limit. Shrink them."
-                        )
-                    images = np.empty((len(rows), image.height, image.width, 3), np.uint8)
-                if (image.height, image.width) != images.shape[1:3]:
-                    sizes = f"{image.width}×{image.height}, but {rows[0][0]} is {images.shape[2]}×{images.shape[1]}"
-                    raise InputError(f"{name} is {sizes}. The images must all have one size.")
-                if image.mode.startswith(("I", "F")):
-                    raise InputError(f"{name} has more than 8 bits a pixel. Save the data as floats in a .npz file.")
-                images[at] = np.asarray(image.convert("RGB"))
-        except UnidentifiedImageError:
-            raise InputError(f"Cannot read {name}, which is damaged or is not an image.") from None
-        except (*_DAMAGE, Image.DecompressionBombError) as error:
-            raise _damaged(name, error) from None
-        progress(at / len(rows))
-    parts = np.split(images, np.cumsum([len(split) for split in splits[:-1]], dtype=int))
-    return [(part, np.array([label for *_, label in split])) for part, split in zip(parts, splits, strict=True)]
-
-
-def _joined(parts: Sequence[Labelled]) -> Labelled:
-    return np.concatenate([images for images, _ in parts]), np.concatenate([labels for _, labels in parts])
