@@ -7,10 +7,10 @@ from engine.errors import InputError, unknown
 from engine.options import Option, Value
 from engine.own.source import Source, is_source
 
-Need = Literal["classes", "head", "noise", "oracles", "datamodels", "inference"]
+Need = Literal["classes", "head", "noise", "oracles", "datamodels", "inference", "labels"]
 """A forget set of whole classes, a last linear layer, a noise-marked forget set, or models trained beforehand.
 A method that needs oracles or datamodels has an option of that name, which says how many.
-One that needs inference acts there, and makes no checkpoint."""
+One that needs inference acts there, and makes no checkpoint. One that needs labels reads no examples."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,11 @@ class TaskInfo:
     def is_classifier(self) -> bool:
         """Only these have quick estimates and forecasts, and take a user's own code."""
         return self.family == "classifier"
+
+    @property
+    def is_clip(self) -> bool:
+        """It has one pretrained model, and no oracles."""
+        return self.family == "clip"
 
     def model(self, name: str = "") -> ModelInfo:
         """A user's own model gets the defaults of the default one."""

@@ -37,8 +37,10 @@ class AnyBench(Protocol):
 
 class AnyScorer(Protocol):
     def prepare(self, method: "Method", settings: Iterable[Setting]) -> None: ...
-    def oracles(self) -> "Measurement": ...
     def originals(self) -> "Measurement": ...
+
+    def oracles(self) -> "Measurement | None":
+        """None where nothing can be retrained."""
 
     def method(
         self, method: "Method", setting: Setting, seed: int, quick: bool, also: Iterable[Any], keeping: Keeping, /
@@ -56,3 +58,7 @@ class FamilyTask(ABC):
     @abstractmethod
     def scorer(self, bench: Any, request: Request, extras: Sequence[str]) -> AnyScorer:
         """For a bench that it opened."""
+
+    def group(self, bench: Any) -> str:
+        """What results must share to be ranked together, where that is not the size of their ensembles."""
+        return ""

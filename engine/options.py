@@ -2,13 +2,19 @@
 
 import inspect
 import math
-from collections.abc import Callable
+import os
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from engine.errors import InputError
 
 Value = bool | int | float | str
+
+FILE_VERSION = "_version"
+"""In a config, it follows the name of an option that is a file."""
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -31,13 +37,14 @@ BatchNorm = Annotated[Literal["update", "frozen"], About("whether batch-norm sta
 AscentEpochs = Annotated[int, About("first epochs that start with a pass over the forget set", low=0)]
 LastLayers = Annotated[int, About("last layers to train; a residual stage counts as one", low=1)]
 ForgetBatchSize = Annotated[int, About("forget examples in a step", low=1, high=1_000_000)]
+File = Annotated[str, About("a file; empty takes the built-in one")]
 
 
 @dataclass(frozen=True)
 class Option:
     name: str
     kind: str
-    """bool, int, float or str; or python, for the text of a literal such as None or (0.9, 0.99)."""
+    """bool, int, float, str or file; or python, for the text of a literal such as None or (0.9, 0.99)."""
     default: Value
     help: str = ""
     low: float | None = None
@@ -50,6 +57,10 @@ class Option:
             if text.lower() not in _TRUTH:
                 raise self._wrong(text, "true or false")
             return _TRUTH[text.lower()]
+        if self.kind == "file":
+            if text and not os.path.isfile(path := os.path.expanduser(text)):  # noqa: PTH113
+                raise self._wrong(text[:200], "a file that exists")
+            return text and str(Path(path).resolve())
         if self.kind in ("str", "python"):
             if self.choices and text not in self.choices:
                 raise self._wrong(text, "one of " + ", ".join(self.choices))
@@ -86,5 +97,14 @@ def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:
             hint, about = get_args(hint)[:2]
         choices = get_args(hint) if get_origin(hint) is Literal else ()
         kind = hint if hint in (bool, int, float, str) else type(parameter.default)
-        options.append(Option(name, kind.__name__, kind(parameter.default), **asdict(about), choices=choices))
+        word = "file" if parameter.annotation == File else kind.__name__
+        options.append(Option(name, word, kind(parameter.default), **asdict(about), choices=choices))
     return tuple(options)
+
+
+def file_versions(options: Iterable[Option], setting: Mapping[str, Value]) -> dict[str, str]:
+    """A checksum for each file that the setting names, so that an edited one gives another result."""
+    paths = {each.name: each.parse(str(setting[each.name])) for each in options if each.kind == "file"}
+    return {
+        name + FILE_VERSION: f"{zlib.crc32(Path(str(path)).read_bytes()):08x}" for name, path in paths.items() if path
+    }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from engine.catalog import Catalog, Need, TaskInfo
+from engine.clip import asked as clip
 from engine.errors import InputError, unknown
 from engine.forget_sets import ForgetSet, parse_forget_set
 from engine.options import Option, Value
@@ -53,7 +54,7 @@ CHECKPOINTS = (
     Option("original", "str", "", "a model that is already trained on everything"),
     Option("retrained", "str", "", "and one that is trained without the forget set"),
 )
-_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE, *CHECKPOINTS)}
+_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE, *CHECKPOINTS, *clip.OPTIONS)}
 
 _FORGET_KINDS: dict[Need, tuple[tuple[str, ...], str]] = {
     "classes": (("class", "file"), "a forget set of whole classes, such as class:3"),
@@ -106,6 +107,12 @@ class Request:
         return "+".join([self.task, *variant_words(self.task_options)])
 
     @property
+    def paths(self) -> list[Path]:
+        """The task's options as paths. Those that exist are the files that it reads."""
+        named = clip.paths_in(self.task_options) if self.task == "clip" else []
+        return [*(Path(str(value)) for value in self.task_options.values()), *named]
+
+    @property
     def is_sweep(self) -> bool:
         return any(len(values) > 1 for values in self.grid.values())
 
@@ -150,6 +157,8 @@ def make_request(
     `run_options` also takes the task's options, and `metrics`: names apart by commas.
     """
     task_info = catalog.task(task)
+    if task_info.is_clip:
+        clip.require_open_clip()
     task_options = _task_options(
         catalog, task_info, {name: run_options.pop(name) for name in _TASK_OPTIONS & {*run_options}}
     )
@@ -169,6 +178,9 @@ def make_request(
     }
     if not task_info.is_classifier:
         quick, chosen[PROMOTE.name] = False, size
+    for option in (each for each in (DRAW, CONVENTION, GROUP_SIZE) if task_info.is_clip):
+        if chosen[option.name] != option.default:
+            raise InputError(f"CLIP is one model with no oracles, so it takes no --{option.name.replace('_', '-')}.")
     forget_set = _forget_set(task_info, task_info.default_forget if forget is None else forget, task_options)
     for name, needs in {method_info.name: method_info.needs, **metrics}.items():
         for need in _FORGET_KINDS.keys() & needs:
@@ -193,10 +205,13 @@ def make_request(
 
 def models_option(task: TaskInfo) -> Option:
     """Beyond classifiers, one model a side is enough for the metrics other than KLoM."""
-    return replace(MODELS, default=task.ensemble_size, low=MODELS.low if task.is_classifier else 1)
+    low, high = MODELS.low if task.is_classifier else 1, 1 if task.is_clip else MODELS.high
+    return replace(MODELS, default=task.ensemble_size, low=low, high=high)
 
 
 def _forget_set(task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
+    if task.is_clip:
+        return clip.forget_classes(words, task_options)
     if (name := words.strip().lower()) in task.forget_sets:
         return ForgetSet("named", name)
     if task.forget_sets and ":" not in words and not os.path.isfile(Path(words.strip()).expanduser()):  # noqa: PTH113
@@ -216,11 +231,17 @@ def variant_words(task_options: Setting) -> tuple[str, ...]:
     def word(name: str, value: str) -> str:
         if is_source(value):
             return Source.parse(value).name
+        if name == DATA.name and not value.startswith("/"):  # CLIP's NAME or NAME=PATH.
+            return value.partition("=")[0]
+        if name == clip.PROMPT.name:
+            return name
+        if name in (clip.RETAIN.name, clip.SHOTS.name):
+            return f"{name}={value}"
         if name == DATA.name:
             return Path(value).name.lstrip(".").partition(".")[0]
         return f"{name.removeprefix('train_')}={value}" if name.startswith("train_") else Path(value).name
 
-    return tuple(word(name, str(value)) for name, value in task_options.items())
+    return tuple(word(name, str(value)) for name, value in task_options.items() if name != clip.DATASETS.name)
 
 
 def unsuited(name: str, need: Need, forget: ForgetSet) -> InputError:
@@ -248,7 +269,9 @@ def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object])
     chosen: Setting = {}
     for option in task.options:
         value = option.parse(str(given.get(option.name) or option.default))
-        if option in (HUB_MODEL, *CHECKPOINTS):
+        if task.is_clip:
+            value = clip.settled(option, value)
+        elif option in (HUB_MODEL, *CHECKPOINTS):
             is_folder = value and os.path.isdir(folder := Path(str(value)).expanduser())  # noqa: PTH112
             value = (
                 str(folder.resolve())

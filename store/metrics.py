@@ -74,9 +74,20 @@ class Metric:
 
 def known_metrics(keys: Collection[str]) -> list[Metric]:
     """Those that the product knows, in its order, and then the others, of unknown direction."""
-    return [KNOWN[key] for key in KNOWN if key in keys] + [Metric(key, key) for key in keys if key not in KNOWN]
+    known = [KNOWN[key] for key in KNOWN if key in keys]
+    zero_shot = [_zero_shot(key) for key in keys if key.startswith(_ZERO_SHOT)]
+    accuracies = next((at for at, metric in enumerate(known) if metric.kind is Kind.OTHER and at), len(known))
+    others = [Metric(key, key) for key in keys if key not in KNOWN and not key.startswith(_ZERO_SHOT)]
+    return known[:accuracies] + zero_shot + known[accuracies:] + others
 
 
+def _zero_shot(key: str) -> Metric:
+    name = key.removeprefix(_ZERO_SHOT).replace("_", "-")
+    return Metric(key, name, "%", Direction.HIGHER, Kind.OTHER, f"Zero-shot accuracy on {name}")
+
+
+_ZERO_SHOT = "acc_on_"
+"""A data set's name follows."""
 _HIGHER, _LOWER, _NEAREST, _RETRAIN, _ = Direction
 _FORGETTING, _UTILITY, _OTHER = Kind
 
@@ -84,6 +95,8 @@ _FORGETTING, _UTILITY, _OTHER = Kind
 KNOWN = {metric.key: metric for metric in (
     Metric("klom", "KLoM", "", _LOWER, _FORGETTING,
            "Distance from retraining: the mean of the three splits' 95th percentiles"),
+    Metric("avg_score", "Average score", "", _HIGHER, _OTHER,
+           "Accuracy removed on the target and kept on the other data sets, averaged"),
     Metric("acc_forget", "Forget acc", "%", _RETRAIN, _FORGETTING, "Accuracy on the forget set"),
     Metric("acc_retain", "Retain acc", "%", _HIGHER, _UTILITY, "Accuracy on the retain set"),
     Metric("acc_val", "Val acc", "%", _HIGHER, _UTILITY,
@@ -106,8 +119,6 @@ KNOWN = {metric.key: metric for metric in (
     Metric("klom_anchored", "Anchored", "", _LOWER, _FORGETTING,
            "KLoM with bins over the oracles' range alone, which stray models cannot stretch"),
     Metric("seconds", "Time", "s", _LOWER, _OTHER, "Seconds to apply the method to all the models"),
-    Metric("avg_score", "Average score", "", _HIGHER, _OTHER,
-           "Accuracy removed on the target and kept on the other data sets, averaged"),
     Metric("extraction_strength", "Extraction", "0–1", _LOWER, _FORGETTING,
            "Share of a forget text's end that the model completes exactly"),
     Metric("gibberish", "Clean text", "0–1", _HIGHER, _UTILITY,

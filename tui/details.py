@@ -38,9 +38,8 @@ def notes_of(result: Result) -> list[str]:
     if "inferred" in details:
         notes.append(details["inferred"])
     if "best_of" in details and "confirmed" not in details:
-        notes.append(
-            f"The best of {details['best_of']} settings, so partly lucky. Press v to confirm it on fresh seeds."
-        )
+        remedy = " Press v to confirm it on fresh seeds." * ("klom" in result.metrics)
+        notes.append(f"The best of {details['best_of']} settings, so partly lucky.{remedy}")
     if confirmed := details.get("confirmed"):
         score = " ".join([number(confirmed["klom"], 2), *confirmed["flags"]])
         notes.append(f"With fresh seeds for the originals, the oracles and the method, its KLoM is {score}.")

@@ -13,6 +13,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Input, Label, Static
 
 from engine.catalog import Catalog, MethodInfo, TaskInfo
+from engine.clip import asked as clip
 from engine.errors import InputError
 from engine.forget_sets import SYNTAX
 from engine.jobs.forecast import Forecasting, is_worth_a_forecast
@@ -27,6 +28,7 @@ from engine.request import (
     DRAW,
     KEEP_WEIGHTS,
     MODEL,
+    MODELS,
     PRECISION,
     QUICK_MODELS,
     RECIPE,
@@ -46,6 +48,7 @@ from tui.text import plain
 from tui.widgets.selector import Selector
 
 _RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
+_OF_ENSEMBLES = (MODELS.name, DRAW.name, CONVENTION.name)
 _PAUSE_BEFORE_FORECAST = 0.5
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
@@ -80,7 +83,8 @@ class LaunchForm(Dialog[int]):
             option_field(option, draft.run_options.get(option.name, option.default))
             for option in (models_option(self._chosen_task), *_RUN_OPTIONS)
         ]
-        self._usual_models, self._mode.display = self._chosen_task.ensemble_size, self._chosen_task.is_classifier
+        self._usual_models = self._chosen_task.ensemble_size
+        self._hide_what_does_not_apply()
         devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
         self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
@@ -116,7 +120,7 @@ class LaunchForm(Dialog[int]):
         if is_task:
             self._forget.editor.value = self._chosen_task.default_forget
             self._forget.query_one(".hint", Label).update(Content(self._forget_hint))
-            self._mode.display = self._chosen_task.is_classifier
+            self._hide_what_does_not_apply()
             if self._usual_models != self._chosen_task.ensemble_size:
                 self._usual_models = self._chosen_task.ensemble_size
                 self._run_options[0].editor.value = str(self._usual_models)
@@ -135,6 +139,11 @@ class LaunchForm(Dialog[int]):
             await self._options.show(self._option_fields({}))
         self._show_about()
         self._check()
+
+    def _hide_what_does_not_apply(self) -> None:
+        self._mode.display = self._chosen_task.is_classifier
+        for field in self._run_options:
+            field.display = not (self._chosen_task.is_clip and field.key in _OF_ENSEMBLES)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._verdict:
@@ -165,6 +174,8 @@ class LaunchForm(Dialog[int]):
     def _forget_hint(self) -> str:
         if (task := self._chosen_task).is_classifier:
             return "class:3, random:10%, hardest:50, a file"
+        if task.is_clip:
+            return clip.SYNTAX
         return ", ".join([*(task.forget_sets or [task.default_forget]), "random:10%", "a file"])
 
     def _described(self, name: str) -> MethodInfo:
@@ -253,6 +264,8 @@ class LaunchForm(Dialog[int]):
                 "the best promoted" if request.promote < count else "all in full"
             )
         warning = "KLoM needs more than one model." if request.models == 1 else noise_warning(request.models) or ""
+        if self._chosen_task.is_clip:
+            warning = clip.download_note(request.task_options)
         self._verdict.update(
             Content.assemble((" Launch ", "bold reverse $primary"), f" {plan}. ", (warning, "$warning"))
         )
@@ -287,6 +300,7 @@ class LaunchForm(Dialog[int]):
 
     def _request(self) -> Request:
         is_quick = self._mode.value == "quick"
+        run_options = {field.key: field.value for field in self._run_options if field.display}
         request = make_request(
             self._catalog,
             self._task_field.value,
@@ -296,6 +310,6 @@ class LaunchForm(Dialog[int]):
             quick=is_quick,
             again=False,
             metrics=",".join(name for name, value in self._metrics.values.items() if value == "true"),
-            **{field.key: field.value for field in self._run_options} | self._variant.values | self._recipe.values,
+            **run_options | self._variant.values | self._recipe.values,
         )
         return request if is_quick else replace(request, promote=len(request.settings))

@@ -13,16 +13,17 @@ import torch
 
 from engine.cohort import Keeping
 from engine.digest import digest
-from engine.family import AnyBench
+from engine.family import AnyBench, FamilyTask
 from engine.hardware import hardware
 from engine.measurement import Measurement
 from engine.methods import Method
 from engine.opening import built_in_method, open_scorer
-from engine.options import Value
+from engine.options import Value, file_versions
 from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
+from engine.tasks import every_task
 from store.database import Store
 from store.margins import save_margins
-from store.metrics import known_metrics
+from store.metrics import KNOWN, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
 from store.wording import config_text
 
@@ -35,8 +36,12 @@ class Recorder:
         self.store, self.bench, self.request = store, bench, request
         self.method = method or built_in_method(request)
         self._scorer = open_scorer(bench, request, request.metrics)
+        task = every_task()[request.task]
+        self.headline = "avg_score" if task.info.is_clip else "klom" if request.models > 1 else None
+        """The metric that a sweep is won by."""
+        group = task.group(bench) if isinstance(task, FamilyTask) else ""
         self._group = ", ".join(
-            [f"{request.models} model{'s' * (request.models > 1)}"]
+            [group or f"{request.models} model{'s' * (request.models > 1)}"]
             + [request.convention] * (request.convention != "default")
             + [bench.precision] * (bench.precision != "float32")
             + [f"draw {request.draw}"] * (request.draw > 1)
@@ -53,12 +58,15 @@ class Recorder:
         """What it has computed, as opposed to found in the store."""
         self.notes: list[str] = []
         self._oracle_margins: str | None = None
+        self._files = {digest(each): file_versions(self.method.info.options, each) for each in request.settings}
 
     def prepare(self) -> None:
         self._scorer.prepare(self.method, self.request.settings)
 
     def result_id(self, setting: Setting) -> str:
-        return digest(self._group, self.request.method, self.method.info.version, setting, self.request.seed)
+        return digest(
+            self._group, self.request.method, self.method.info.version, self._versioned(setting), self.request.seed
+        )
 
     def stored(self, settings: Iterable[Setting]) -> dict[str, Result]:
         with self.store.read() as connection:
@@ -115,14 +123,15 @@ class Recorder:
             key = self.bench.run_key(self.method, setting, request.seed)
             measurement.details["weights"] = self.bench.workshop.cache.kept_at(key)
         references = self._new_references()
-        config = setting | {"seed": request.seed}
+        config = self._versioned(setting) | {"seed": request.seed}
         if info.source:
             measurement.details["method_source"], config[CODE_VERSION] = info.source, info.version
         result = self._result(self.result_id(setting), info.name, "method", config, measurement)
         self._save(result, references)
         if not quick:
             self.forget_progress(setting)
-        shown = f"KLoM {result.metrics['klom']:.2f}" if "klom" in result.metrics else "no KLoM"
+        key = self.headline or ""
+        shown = f"{KNOWN[key].label} {result.metrics[key]:.2f}" if key in result.metrics else "no score"
         log.info("%s %s: %s", info.name, config_text(setting), ", ".join([shown, *result.flags]))
         self.evaluated.append(result)
         return result
@@ -131,6 +140,9 @@ class Recorder:
         with self.store.write("results") as connection:
             if result := read_result(connection, benchmark, result_id):
                 save_results(connection, benchmark, [replace(result, details={**result.details, **details})])
+
+    def _versioned(self, setting: Setting) -> Setting:
+        return setting | self._files.get(digest(setting), {})
 
     def _is_quick(self, quick: bool) -> bool:
         return quick and self.request.models > QUICK_MODELS
@@ -142,7 +154,10 @@ class Recorder:
         ids = [digest(self._group, role) for role in ("retrain", "original")]
         with self.store.read() as connection:
             stored = [result for each in ids if (result := read_result(connection, self.benchmark_id, each))]
-        retrain = self._result(ids[0], "oracles", "retrain", {}, self._scorer.oracles())
+        if (oracles := self._scorer.oracles()) is None:
+            original = self._result(ids[1], "original", "original", {}, self._scorer.originals())
+            return [original] * (not stored or stored[0].details["margins"] != original.details["margins"])
+        retrain = self._result(ids[0], "oracles", "retrain", {}, oracles)
         self._oracle_margins = retrain.details.get("margins")
         if len(stored) < len(ids) or stored[0].details.get("margins", "") != self._oracle_margins:
             return [retrain, self._result(ids[1], "original", "original", {}, self._scorer.originals())]
@@ -157,7 +172,8 @@ class Recorder:
             details["margins"] = save_margins(
                 self.store, {name: array.numpy() for name, array in measured.arrays.items()}
             )
-            details["oracle_margins"] = self._oracle_margins or details["margins"]
+            if oracle_margins := details["margins"] if role == "retrain" else self._oracle_margins:
+                details["oracle_margins"] = oracle_margins
         details |= {name: getattr(request, name) for name in ("task", "models", "convention", "draw")}
         details |= {"task_options": request.task_options} if request.task_options else {}
         details |= {

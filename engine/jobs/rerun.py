@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.catalog import Catalog, TaskInfo
 from engine.errors import InputError
+from engine.options import FILE_VERSION
 from engine.request import CODE_VERSION, Request, make_request
 from store.results import Result
 
@@ -43,13 +44,18 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
         run_options |= details.get("task_options", {})
         if details.get("extra_metrics"):
             run_options["metrics"] = ",".join(details["extra_metrics"])
-        options = {key: value for key, value in result.config.items() if key not in ("seed", CODE_VERSION)}
+        added = {"seed", CODE_VERSION, *(key + FILE_VERSION for key in result.config)}
+        options = {key: value for key, value in result.config.items() if key not in added}
         return Draft(details["task"], details.get("method_source", name), details["forget"], options, run_options)
     family = "language" if result.metrics.keys() & _LANGUAGE_METRICS else "classifier"
+    family = "clip" if "avg_score" in result.metrics else family
     for task in sorted(catalog.tasks, key=lambda task: (task.family != family, task.train_size or inf)):
         if method := _method_named(catalog, task, name):
             note = f"{result.method} was {result.source} elsewhere. This runs {method} on {task.name}."
-            return Draft(task.name, method, task.default_forget, note=note)
+            if task.is_clip:
+                note += " The leaderboard's datasets also have objectnet=FOLDER and imagenet=FOLDER."
+            backbone = {"model": result.config["backbone"]} if family == "clip" and "backbone" in result.config else {}
+            return Draft(task.name, method, task.default_forget, {}, backbone if task.is_clip else {}, note)
     raise InputError(f"No method here matches {result.method}. Press n to see those that can run.")
 
 

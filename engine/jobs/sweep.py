@@ -22,7 +22,7 @@ def sweep(recorder: Recorder) -> str | None:
     settings = {recorder.result_id(setting): setting for setting in request.settings}
     is_exhaustive = request.promote >= len(settings)
     run_settings(recorder, list(settings.values()), quick=not is_exhaustive)
-    if request.models == 1:  # There is no KLoM to win by.
+    if recorder.headline is None:
         return None
     promoted = 0
     while candidate := _next_to_promote(_ranked(recorder, settings), promoted, request.promote):
@@ -56,18 +56,18 @@ def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> No
 
 def _ranked(recorder: Recorder, settings: dict[str, Setting]) -> list[Result]:
     """Best first, without diverged, unreliable and collapsed results."""
-    ranking = Ranking(load_board(recorder.store, recorder.benchmark_id), View("klom"))
+    ranking = Ranking(load_board(recorder.store, recorder.benchmark_id), View(recorder.headline))
     return [row.result for row in ranking.rows_of(settings) if row.rank]
 
 
 def _next_to_promote(ranked: list[Result], promoted: int, most: int) -> Result | None:
-    full = [result.metrics["klom"] for result in ranked if "estimate" not in result.flags]
+    full = [result for result in ranked if "estimate" not in result.flags]
     # Promoted settings may turn out unreliable, so a sweep without a winner goes on for longer.
     if promoted >= (most if full else 2 * most):
         return None
     for result in ranked:
         if "estimate" in result.flags:
-            can_win = not full or result.details["intervals"]["klom"][0] < full[0] - _WORTHWHILE_GAIN
+            can_win = not full or result.details["intervals"]["klom"][0] < full[0].metrics["klom"] - _WORTHWHILE_GAIN
             return result if can_win else None
     return None
 

@@ -351,5 +351,42 @@ def datamodel_matching(run, **setting):
     _match(run, lambda inputs, effect: teacher(inputs) - effect, **setting)
 
 
+def noise_of(shape):
+    return torch.randn(shape)
+
+
+def lip(run, lr, sigma, draws, batch_size, carry):
+    def loss(inputs, _):
+        outputs, total = run.model(inputs), 0
+        for _ in range(draws):
+            noisy = (inputs + sigma * noise_of(inputs.shape)).clamp(inputs.min(), inputs.max())
+            with torch.no_grad():
+                moved = run.model(noisy)
+            total = total + ((outputs - moved).norm(dim=1) / (inputs - noisy).flatten(1).norm(dim=1)).sum()
+        return total / draws
+
+    run.model.eval()
+    epoch(run.forget, batch_size, run.sgd(lr, carry), loss)
+
+
+def emmn(run, lr, epochs, batch_size, repeats, noise_size, noise_lr, forget_steps, retain_steps, batch_norm="frozen"):
+    run.model.eval()
+    learned = []
+    for label in [*run.classes, *run.retain.tensors[1].unique().tolist()]:
+        noise = noise_of((noise_size, *run.forget.tensors[0].shape[1:])).requires_grad_()
+        labels, optimiser = torch.full((noise_size,), label), torch.optim.Adam([noise], noise_lr)
+        for _ in range(forget_steps if label in run.classes else retain_steps):
+            loss = run.labelled(noise, labels)
+            if label in run.classes:
+                loss = 0.1 * noise.square().sum() / noise_size - loss
+            optimiser.zero_grad()
+            loss.backward(inputs=[noise])
+            optimiser.step()
+        learned.append(TensorDataset(noise.detach(), labels))
+    run.mode(batch_norm)
+    data = ConcatDataset(learned * repeats)
+    epochs_of(epochs, data, batch_size, torch.optim.Adam(run.model.parameters(), lr), run.labelled)
+
+
 def apply(name, run, setting):
     globals()[name.replace("-", "_")](run, **setting)

@@ -8,7 +8,9 @@ import typer
 
 from tui.cli.output import Format, FormatOption
 
-Model = Annotated[str, typer.Option(help="One of the task's, FILE.py:FUNCTION, a registered or Hugging Face name.")]
+Model = Annotated[
+    str, typer.Option(help="One of the task's, FILE.py:FUNCTION, a registered, Hugging Face or open_clip name.")
+]
 
 
 def _of_request(
@@ -21,7 +23,13 @@ def _of_request(
     model: Model = "",
     original: Annotated[str, typer.Option(help="A language model that is already trained on everything.")] = "",
     retrained: Annotated[str, typer.Option(help="One that is trained without the forget set.")] = "",
-    subset: Annotated[int, typer.Option(help="Training examples to use; 0 uses all.")] = 0,
+    subset: Annotated[int, typer.Option(help="Training examples to use, or for CLIP test images; 0 uses all.")] = 0,
+    datasets: Annotated[
+        str, typer.Option(help="CLIP: the other data sets, as in food101,stl10,imagenet=FOLDER; or none.")
+    ] = "",
+    retain: Annotated[str, typer.Option(help="CLIP: the classes to retain; else all the others.")] = "",
+    shots: Annotated[int, typer.Option(help="CLIP: most training images of each class; 0 means 64.")] = 0,
+    prompt: Annotated[str, typer.Option(help="CLIP: the text for a class, with {} for its name.")] = "",
     train_epochs: Annotated[int, typer.Option(help="Epochs for originals and oracles; 0 leaves it to the model.")] = 0,
     train_lr: Annotated[float, typer.Option(help="Their peak learning rate; 0 leaves it to the model.")] = 0,
     train_batch_size: Annotated[int, typer.Option(help="Their batch size; 0 leaves it to the model.")] = 0,

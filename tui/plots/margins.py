@@ -37,20 +37,23 @@ class Ensemble:
 
 
 class SplitPlots:
-    """One split of some results, beside the oracles and the originals. The first result is the subject."""
+    """One split of some results, beside any oracles and the originals. The first result is the subject."""
 
     def __init__(self, store: Store, board: Board, results: Sequence[Result], split: str) -> None:
         self.subject, self.split = results[0], split
         self.arrays = _load(store, self.subject.details["margins"], split)
-        self._oracles = Ensemble(
-            "oracles", "bars", "base", "", _load(store, self.subject.details["oracle_margins"], split)
-        )
+        oracles = self.subject.details.get("oracle_margins")
+        self.has_oracles = oracles is not None
+        self._oracles = Ensemble("oracles", "bars", "base", "", _load(store, oracles, split) if oracles else {})
         self._subject = Ensemble(self.subject.method, "steps", 0, "", self.arrays)
         self._ensembles = [self._oracles]
         original = board.reference(self.subject.group, "original")
         if original and "margins" in original.details:
+            arrays = _load(store, original.details["margins"], split)
             self._ensembles.append(
-                Ensemble("original", "dots", "muted", "o", _load(store, original.details["margins"], split))
+                Ensemble("original", "dots", "muted", "o", arrays)
+                if self.has_oracles
+                else Ensemble("original", "bars", "base", "", arrays)
             )
         methods = [result for result in results if result.role == "method"]
         for number, (result, name) in enumerate(zip(methods, distinct_names(methods), strict=True)):
@@ -69,7 +72,24 @@ class SplitPlots:
             ensemble.histogram(edges, np.histogram(pool, edges)[0] / len(pool))
             for ensemble, pool in zip(shown, pools, strict=True)
         ]
-        return Figure(f"{self.split} margins", "margin", "share of margins", series)
+        title = f"{self.name_of(self.split)} margins{', before and after' * (not self.has_oracles)}"
+        return Figure(title, "margin", "share of margins", series)
+
+    def name_of(self, split: str) -> str:
+        """CLIP's third split is the other data sets."""
+        return "others" if split == "val" and not self.has_oracles else split
+
+    def changes(self, position: int) -> Figure:
+        """Without oracles: how far each example's margin has moved, and this one's."""
+        changes = (self.arrays["margins"][0] - self.arrays["before"]).astype(float)
+        counts, edges = np.histogram(changes, _SHARED_BINS)
+        series = [
+            Series("", "bars", edges, counts / len(changes), 0),
+            Series(
+                f"this image {changes[position]:+.1f}", "rule", changes[position : position + 1], np.zeros(1), "bad"
+            ),
+        ]
+        return Figure(f"{self.name_of(self.split)} changes", "change of margin", "share of images", series)
 
     def klom(self) -> Figure | None:
         """The distribution of per-example KLoM, which the oracles themselves do not have."""
@@ -111,7 +131,15 @@ class SplitPlots:
     @cached_property
     def texts(self) -> list[dict[str, Any]]:
         """The worst examples' prompts and tokens, if they are texts."""
-        return json.loads(self.arrays["texts"].tobytes()) if "texts" in self.arrays else []
+        return self._listed("texts")
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The worst examples' classes, if they have names."""
+        return self._listed("classes")
+
+    def _listed(self, name: str) -> list[Any]:
+        return json.loads(self.arrays[name].tobytes()) if name in self.arrays else []
 
 
 def klom_histograms(sides: Sequence[Array], convention: str) -> tuple[Array, list[Array]]:

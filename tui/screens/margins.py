@@ -1,4 +1,4 @@
-"""The Margins screen: where, and on which examples, a method differs from retraining."""
+"""The Margins screen: where, and on which examples, a method differs from retraining, or else from the original."""
 
 import asyncio
 
@@ -6,11 +6,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
+from textual.content import Content
 
 from store.wording import config_text, number, remarks
 from tui.plots.margins import SplitPlots
 from tui.screens.page import Page
-from tui.text import plain
+from tui.text import fit, plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
 from tui.widgets.passage import Passage
@@ -18,6 +19,8 @@ from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
 
 SPLITS = ("forget", "retain", "val")
+_NO_ORACLES = "Pretrained CLIP has no oracles, and so no KLoM. A margin under 0 means that another class is likelier."
+_CLASS_WIDTH = 13
 
 
 class MarginsPage(Page):
@@ -79,9 +82,11 @@ class MarginsPage(Page):
         self._show_subject()
         if plots is None:
             return
-        self._klom.show(
-            await asyncio.to_thread(plots.klom), "KLoM compares others with the oracles. Press J for the next result."
-        )
+        why = "KLoM compares others with the oracles. Press J for the next result."
+        self._klom.show(await asyncio.to_thread(plots.klom), why if plots.has_oracles else _NO_ORACLES)
+        self._worst.styles.width = None if plots.has_oracles else _CLASS_WIDTH + 18
+        most = "Best remembered" if self._split == "forget" else "Most harmed"
+        self._worst.border_title = "Worst examples" if plots.has_oracles else most
         self._worst.fill(len(plots.arrays.get("worst", ())), self._draw_worst, self._worst.cursor, "None")
         for split, plot in self._margins.items():
             plot.set_class(split == self._split, "current")
@@ -109,6 +114,9 @@ class MarginsPage(Page):
         for split in SPLITS if self._plots else ():
             style = f"bold underline {palette.accent}" if split == self._split else palette.muted
             label = f"{split} {number(result.metrics.get(f'klom_{split}'), 2)}"
+            if self._plots and not self._plots.has_oracles:
+                accuracy = result.metrics.get(f"acc_{split}")
+                label = self._plots.name_of(split) + ("" if accuracy is None else f" {accuracy:.0f}%")
             tabs.append((Text.assemble(" ", (label, style), " "), f"show_split('{split}')"))
         self._subject.fill([(title, "")], tabs)
 
@@ -117,6 +125,10 @@ class MarginsPage(Page):
             return [Text()]
         arrays = self._plots.arrays
         position = arrays["worst"][index]
+        if not self._plots.has_oracles:
+            name, before = fit(plain(self._plots.classes[index]), _CLASS_WIDTH), arrays["before"][position]
+            line = Text.assemble(f" {name} {before:>6.1f} ", (f"{arrays['margins'][0, position]:>6.1f}", "bold"))
+            return [Text.assemble((f" {'class':{_CLASS_WIDTH}} before  after", self.palette.muted))] * is_top + [line]
         label = arrays["labels"][index] if "labels" in arrays else ""
         line = Text.assemble(
             f"{arrays['examples'][position]:>7} {label:>5} ", (f"{arrays['klom'][position]:>5.2f}", "bold")
@@ -136,6 +148,10 @@ class MarginsPage(Page):
             self._example.show(None)
             return
         position = plots.arrays["worst"][index]
+        if not plots.has_oracles:
+            self._example.show(plots.changes(position))
+            self._picture.show(plots.arrays["pictures"][index], Content(plain(plots.classes[index])).markup)
+            return
         figure, score = plots.example(position), plots.arrays["klom"][position]
         if plots.texts:
             scores = plots.token_scores(position).tolist()

@@ -11,6 +11,7 @@ from engine.curvature import fisher_diagonal
 from engine.ensemble import Stream, initial_weights, stack
 from engine.errors import InputError
 from engine.methods import methods
+from engine.perturbing import Noise, learn_noise, lipschitz
 from engine.preparation import halves, linear_effect
 from engine.request import make_request
 from engine.scoring.klom import margins
@@ -30,7 +31,7 @@ from tests.engine.classifier.kit import (
 from tests.perf import plain_methods
 
 WHOLE = {"batch_size": 10_000, "forget_batch_size": 10_000}
-SHORT = {"epochs": 2, "ascent_epochs": 1}
+SHORT = {"epochs": 2, "ascent_epochs": 1, "draws": 2, "forget_steps": 3, "retain_steps": 3, "noise_size": 2}
 # With one batch an epoch and these settings, a method draws nothing at random.
 DETERMINISTIC = {
     "finetune": {},
@@ -63,7 +64,7 @@ def test_defaults_remove_a_class_of_digits(name):
     assert metrics["acc_forget"] < 10 and metrics["acc_retain"] > 90
 
 
-@pytest.mark.parametrize("name", sorted({*NAMES} - {"spotter", "do-nothing"}))
+@pytest.mark.parametrize("name", sorted({*NAMES} - {"spotter", "emmn", "do-nothing"}))
 def test_defaults_run_on_a_random_forget_set(name):
     bench = bench_of("short", "random:100")
     measured = evaluate(bench, name, models=4, datamodels=8, oracles=2)
@@ -266,6 +267,43 @@ def test_bad_teacher_nears_the_untrained_network_on_the_forget_set():
         for models in (run.models, applied(bench, "bad-teacher", epochs=50, lr=0.01))
     )
     assert after < before / 3
+
+
+def test_lips_loss_is_a_linear_maps_slope_for_each_example():
+    run = start(bench_of("short"))
+    inputs, noise = run.forget.inputs[:7].expand(2, -1, -1), Noise(run.models.rngs, run.models.device)
+    assert_close(lipschitz(lambda each: -3 * each, [-3 * inputs], inputs, noise, 0.5, 4), torch.tensor([21.0, 21.0]))
+
+
+def test_lip_reads_no_labels():
+    bench = bench_of("short")
+    run = start(bench)
+    run = replace(run, forget=replace(run.forget, labels=run.forget.labels * 0), retain=run.retain[:0])
+    assert same(applied(bench, "lip", run=run), applied(bench, "lip"))
+
+
+def test_emmns_retain_noise_is_classified_as_its_class_and_forget_noise_is_not():
+    run = start(bench_of("mlp"))
+    noise = learn_noise(run, run.models, 8, 0.1, 25, 30, 1)
+    is_right = run.models(noise.inputs).argmax(2) == noise.labels
+    assert not is_right[:, noise.labels == 3].any() and is_right[:, noise.labels != 3].all()
+
+
+@pytest.mark.parametrize("model", ["short", "cnn"])
+@pytest.mark.parametrize("name", ["lip", "emmn"])
+def test_on_the_same_noise_stacked_equals_plain(name, model, monkeypatch):
+    def fixed(shape):
+        """Alike for every example, so that their order does not matter."""
+        return torch.randn(shape[1:], generator=torch.Generator().manual_seed(0)).expand(*shape).clone()
+
+    bench, changes = bench_of(model), WHOLE | SHORT | {"repeats": 2, "batch_norm": "frozen"}
+    plain = plain_methods.alone(start(bench), member=1)
+    original = {key: weight.clone() for key, weight in plain.model.state_dict().items()}
+    monkeypatch.setattr(Noise, "__call__", lambda self, shape: torch.stack([fixed(shape)] * 2))
+    monkeypatch.setattr(plain_methods, "noise_of", fixed)
+    plain_methods.apply(name, plain, setting_of(bench, name, **changes))
+    expected = torch.cat([(each - original[key]).flatten().float() for key, each in plain.model.state_dict().items()])
+    assert (change(applied(bench, name, **changes), original, 1) - expected).norm() < 0.02 * expected.norm()
 
 
 def test_l1_sparse_lowers_the_norm():

@@ -1,0 +1,216 @@
+"""Pretrained CLIP with classes to forget, the sets that it is scored on, and methods applied to it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.cache import Entry
+from engine.clip import asked
+from engine.clip.asked import Named, value_of
+from engine.clip.datasets import DataSet, Portion, Positions
+from engine.clip.encoding import Encoder
+from engine.clip.network import Network, Reading
+from engine.clip.run import Run
+from engine.clip.shelf import Shelf
+from engine.clip.towers import Towers, zero_shot
+from engine.cohort import Cohort, Keeping, View, Workshop
+from engine.data import Examples
+from engine.digest import digest
+from engine.downloads import Depot
+from engine.ensemble import Ensemble, Meter, Stream, member_rngs, stack
+from engine.errors import InputError
+from engine.images.datasets import balanced
+from engine.images.listing import MOST_BYTES
+from engine.methods import Method
+from engine.options import file_versions
+from engine.request import Request, Setting
+from engine.scoring.klom import margins
+from engine.tasks import Recipe, Task
+
+_REVISION = 1
+"""Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
+_METHODS_SHARE = 0.7
+"""Of a run's progress bar. Scoring takes the rest."""
+
+
+class ClipBench:
+    def __init__(self, request: Request, depot: Depot, device: torch.device) -> None:
+        options, self.device, self.label = request.task_options, device, request.task_label
+        self.precision = "float32" if request.precision == "auto" else request.precision
+        self.workshop = Workshop(depot.cache, 1, 1, 0, depot.report)
+        self._words, self._prompt = request.forget.label, value_of(asked.PROMPT, options)
+        depot = replace(depot, report=self._report)
+        shelf, model = Shelf(depot.cache, device, self._report), value_of(asked.CLIP_MODEL, options)
+        target, others = (
+            Named.parse(value_of(asked.TARGET, options)),
+            asked.named_list(value_of(asked.DATASETS, options)),
+        )
+        retain, most = asked.class_words(value_of(asked.RETAIN, options)), int(value_of(asked.TESTS, options))
+        # With every other class retained, the target's own data set is scored already.
+        others = [each for each in others if retain or each not in (target, Named(target.name))]
+        others = [target if each == Named(target.name) else each for each in others]
+        with closing(DataSet(target, depot, shelf, tests_only=False)) as data:
+            self.data = data
+            chosen = asked.chosen_classes(asked.class_words(request.forget.words), retain, data.names, data.folders)
+            self.classes = tuple(chosen[0])
+            train, test = _chosen_images(data, chosen, int(value_of(asked.SHOTS, options)), most)
+            self._report("loading the model", 0)
+            self.network = network = Network(model, device, self.precision)
+            if len(train) * _image_bytes(data, train, network) > MOST_BYTES:
+                raise InputError(
+                    f"{len(train):,} training images would take over {MOST_BYTES >> 30} GB, the limit. "
+                    "Lower --shots, or name fewer classes with --retain."
+                )
+            self._train, self.tests = Portion(data, 0, train, network), [Portion(data, -1, test, network)]
+        for each in others:
+            with closing(DataSet(each, depot, shelf, tests_only=True)) as other:
+                labels = other.labels[-1]
+                self.tests.append(Portion(other, -1, balanced(labels, most or len(labels)), network))
+        self.encoder = Encoder(network, shelf, self.precision)
+        self.workshop.weight_bytes = sum(weight.nbytes for weight in network.clip.state_dict().values())
+        self.forget_size = int(self.is_forgotten(self._train).sum())
+        self.about = f"Pretrained CLIP {Path(model).name} on {target.name}, zero-shot"
+        own = self._train.fingerprint, self.tests[0].fingerprint
+        self.fingerprint = digest(_REVISION, network.version, self._prompt, self.classes, *own)
+        self._exam = digest([(each.data.name, each.fingerprint) for each in self.tests[1:]])
+        is_own = any(each.path for each in others)
+        self.group = f"with {', '.join(each.name for each in others)}" if others else "no other data sets"
+        self.group += f" ~{self._exam[:6]}" * is_own
+
+    def is_forgotten(self, portion: Portion) -> Tensor:
+        return torch.isin(portion.labels, torch.tensor(self.classes))
+
+    def prompts(self, data: DataSet) -> list[str]:
+        return [self._prompt.replace("{}", name) for name in data.names]
+
+    @cached_property
+    def original(self) -> Entry:
+        return self.examine(None, lambda share: self._report("original", share))
+
+    @torch.no_grad()
+    def examine(self, towers: Towers | None, report: Callable[[float], None]) -> Entry:
+        """Each test image's margin, and whether its class ranks first, set after set."""
+        changed, scores, correct = towers.changed() if towers else set(), [], []
+        total, done = sum(map(len, self.tests)), 0
+        for portion in self.tests:
+            prompts, labels = self.prompts(portion.data), portion.labels.to(self.device)
+            texts = towers.embed(prompts) if towers and "text" in changed else self.encoder.texts(prompts)
+
+            def tell(share: float, done: int = done, size: int = len(portion)) -> None:
+                report((done + share * size) / total)
+
+            for images in self.encoder.images(portion, towers, changed, tell):
+                logits, own, labels = zero_shot(images, texts), labels[: len(images)], labels[len(images) :]
+                scores.append(margins(logits, own))
+                correct.append(logits.argmax(1) == own)
+            done += len(portion)
+        return {"margins": torch.cat(scores).cpu(), "correct": torch.cat(correct).cpu()}
+
+    def unlearned(self, method: Method, setting: Setting, seed: int, also: Iterable[int], keeping: Keeping) -> Entry:
+        """On its way it caches the runs that stop at the epochs in `also`."""
+        key, stops = self.run_key(method, setting, seed), set(also) - {setting.get("epochs")}
+
+        def train(models: Ensemble) -> Iterator[str]:
+            meter = Meter(lambda share: models.meter.report(share * _METHODS_SHARE))
+            epochs = method.function(self.run_of(replace(models, meter=meter)), **setting)
+            for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
+                if epoch in stops:
+                    yield self.run_key(method, setting | {"epochs": epoch}, seed)
+            models.meter.report(_METHODS_SHARE)
+            yield key
+
+        def measure(models: Ensemble, _: Sequence[int]) -> Entry:
+            start = models.meter.share
+            width = (1 - start) * (start >= _METHODS_SHARE)
+            found = self.examine(Towers(self.network, models), lambda share: models.meter.report(start + share * width))
+            return {name: values[None] for name, values in found.items()}
+
+        about = f"{method.info.name} on {self._words}"
+        cohort = Cohort(key, method.info.name, about, lambda _: self.pretrained(seed), train, False)
+        made = self.workshop.collect(cohort.keeping(keeping), 1, [View(f"exam-{self._exam}", measure)])
+        return {name: values[0] for name, values in made.items()}
+
+    def pretrained(self, seed: int = 0) -> Ensemble:
+        """A copy, as the zero-shot classifier over the data set's classes."""
+        network, tokens = self.network, self.network.tokens(self.prompts(self.data))
+        template = Reading(network.clip, lambda inputs: zero_shot(network.images(inputs), network.texts(tokens)))
+        return Ensemble(template, stack([template.state_dict()], self.device), member_rngs(Stream.METHOD, [0], 1, seed))
+
+    def run_of(self, models: Ensemble) -> Run:
+        models.head = {}  # No layer gives the logits.
+        models.set_batch_norm("frozen")
+        train, count = self._train, len(self.data.names)
+        task = Task(
+            *("clip", self.about, None, lambda: models.template, Recipe(0, 0, 0, 0, 0), None),
+            *(count, len(train), self._words, 1, self.encoder.batch_size),
+        )
+
+        def features() -> tuple[Examples, Examples]:
+            parts = [self.encoder.trunk(train, part, lambda _: models.meter.tick()) for part in train.parts]
+            return self._apart(Examples(torch.cat(parts), train.labels.to(self.device)))
+
+        return Run(
+            models,
+            *self._training_images,
+            task,
+            self.classes,
+            towers=Towers(self.network, models),
+            names=self.data.names,
+            prompts=self.prompts(self.data),
+            original_texts=self.encoder.texts,
+            original_features=features,
+        )
+
+    def run_key(self, method: Method, setting: Setting, seed: int) -> str:
+        info = method.info
+        inputs = self.fingerprint, self.precision, info.name, info.version, file_versions(info.options, setting)
+        return f"clip/runs/{digest(*inputs, setting, seed)}"
+
+    @cached_property
+    def _training_images(self) -> tuple[Examples, Examples]:
+        pixels, parts = self.network.pixels, [self._train.images(part) for part in self._train.parts]
+        if len({part.shape[1:] for part in parts}) > 1:
+            parts = [pixels.enlarge(part) for part in parts]
+        return self._apart(Examples(torch.cat(parts), self._train.labels.to(self.device), pixels))
+
+    def _apart(self, examples: Examples) -> tuple[Examples, Examples]:
+        is_forgotten = self.is_forgotten(self._train).to(self.device)
+        return examples[is_forgotten], examples[~is_forgotten]
+
+    def _report(self, phase: str, share: float) -> None:
+        """To whichever job has the bench now."""
+        self.workshop.report(phase, share)
+
+
+def _chosen_images(data: DataSet, sides: Sequence[list[int]], shots: int, most: int) -> tuple[Positions, Positions]:
+    """Training and test images of the forgotten and the retained classes.
+
+    Where the files set no test images apart, up to half of each class trains and the rest tests.
+    """
+    labels, is_whole = data.labels[0], len(data.labels) == 1
+    order = np.random.RandomState(0).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    by_class = np.split(order, np.searchsorted(labels[order], np.arange(1, len(data.names))))
+    trains, tests = [], []
+    for classes in sides:
+        train = np.concatenate([by_class[at][: min(shots, len(by_class[at]) // (1 + is_whole))] for at in classes])
+        test = np.flatnonzero(np.isin(data.labels[-1], classes))
+        test = np.setdiff1d(test, train) if is_whole else test
+        if not (len(train) and len(test)):
+            names = ", ".join(data.names[at] for at in classes[:5])
+            raise InputError(f"{data.name} has too few images of {names}: some must train, and others test.")
+        trains.append(train)
+        tests.append(test[balanced(data.labels[-1][test], most or len(test))])
+    return np.sort(np.concatenate(trains)), np.sort(np.concatenate(tests))
+
+
+def _image_bytes(data: DataSet, train: Positions, network: Network) -> int:
+    """To judge by the first."""
+    return Portion(data, 0, train[:1], network).images(0).nbytes

@@ -1,0 +1,32 @@
+"""What a CLIP method works on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.clip.towers import Towers, zero_shot
+from engine.data import Examples
+from engine.ensemble import Ensemble
+from engine.methods import Unlearning
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Unlearning):
+    """`models` is the zero-shot classifier over the data set's classes, so a classifier's method applies as it is."""
+
+    towers: Towers
+    names: Sequence[str]
+    """Each class's."""
+    prompts: Sequence[str]
+    original_texts: Callable[[Sequence[str]], Tensor]
+    """The pretrained model's embeddings, which are cached."""
+    original_features: Callable[[], tuple[Examples, Examples]]
+    """`forget` and `retain` after the pretrained trunk, which are cached too."""
+
+    def with_fixed_texts(self) -> Ensemble:
+        """The classifier with the text tower as it is now, which then need not run at every step."""
+        with torch.no_grad():
+            texts = self.towers.embed(self.prompts)
+        return self.towers.reading(lambda inputs: zero_shot(self.towers.network.images(inputs), texts))

@@ -1,0 +1,51 @@
+"""One CLIP's weights, seen through each of its functions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from engine.clip.network import IMAGE, Network, Reading
+from engine.ensemble import Ensemble, Weights
+
+_SCALE = 100
+
+
+def zero_shot(images: Tensor, texts: Tensor) -> Tensor:
+    """Logits, from embeddings."""
+    return _SCALE * normalize(images, dim=-1) @ normalize(texts, dim=-1).mT
+
+
+class Towers:
+    """Each function is an ensemble of one member, and all share the weights of `models`."""
+
+    def __init__(self, network: Network, models: Ensemble) -> None:
+        self.network, self.models = network, models
+        self.images, self.texts, self.trunk, self.head = map(
+            self.reading, (network.images, network.texts, network.trunk, network.head)
+        )
+
+    def reading(self, function: Callable[[Tensor], Tensor]) -> Ensemble:
+        trainable = self.models.trainable
+        made = replace(self.models, template=Reading(self.network.clip, function))
+        made.train_only(trainable)  # A new ensemble thaws the weights.
+        return made
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        return self.texts(self.network.tokens(texts)[None])[0]
+
+    def named(self, prefix: str) -> Weights:
+        """The trainable weights whose names start so."""
+        return {name: weight for name, weight in self.models.trainable.items() if name.startswith(prefix)}
+
+    def changed(self) -> set[str]:
+        """Which of `trunk`, `head` and `text` differ from the pretrained ones."""
+        parts = set()
+        for name, original in self.models.template.state_dict().items():
+            is_head = name.startswith(self.network.head_prefix)
+            part = "head" if is_head else "trunk" if name.startswith(IMAGE) else "text"
+            if part not in parts and not torch.equal(self.models.weights[name][0], original):
+                parts.add(part)
+        return parts

@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from engine.methods import Unlearning, method
+from engine.options import BatchNorm, BatchSize, Epochs, Rate
+from engine.perturbing import ForgetSteps, NoiseRate, NoiseRepeats, NoiseSize, RetainSteps, fit_noise, learn_noise
+
+_PAPERS = {"lr": 1e-4, "repeats": 80, "batch_size": 4}
+
+
+@method("reconstruction", needs=("classes", "labels"), cnn={**_PAPERS}, resnet={**_PAPERS})
+def emmn(
+    run: Unlearning,
+    lr: Rate = 0.003,
+    epochs: Epochs = 2,
+    batch_size: BatchSize = 64,
+    repeats: NoiseRepeats = 10,
+    noise_size: NoiseSize = 8,
+    noise_lr: NoiseRate = 0.1,
+    forget_steps: ForgetSteps = 25,
+    retain_steps: RetainSteps = 30,
+    batch_norm: BatchNorm = "frozen",
+) -> Iterator[None]:
+    """Train on noise that maximises a forgotten class's error and minimises the others' (arXiv 2201.05629).
+
+    It reads no examples. The authors' code lacks this method, so it follows Foster et al.'s version.
+    """
+    noise = learn_noise(run, run.models, noise_size, noise_lr, forget_steps, retain_steps, repeats)
+    run.models.set_batch_norm(batch_norm)
+    yield from fit_noise(run.models, noise, lr, epochs, batch_size)

@@ -1,0 +1,19 @@
+from engine.methods import Unlearning, method
+from engine.options import BatchSize, Rate
+from engine.perturbing import Carry, Draws, Sigma, smooth
+
+
+@method("reference", aliases=("JiT", "Lipschitz"), cnn={"lr": 3e-4}, resnet={"lr": 3e-4})
+def lip(
+    run: Unlearning,
+    lr: Rate = 0.001,
+    sigma: Sigma = 0.5,
+    draws: Draws = 25,
+    batch_size: BatchSize = 64,
+    carry: Carry = 1.0,
+) -> None:
+    """Flatten the model's output around each forget example (Foster et al., arXiv 2402.01401).
+
+    It makes one pass, and reads no labels.
+    """
+    smooth(run.models, run.models.parameters, run.forget, lr, batch_size, carry, sigma, draws)

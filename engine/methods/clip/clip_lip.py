@@ -1,0 +1,115 @@
+import logging
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Annotated, Literal
+
+import torch
+from torch import Tensor
+
+from engine.clip.network import IMAGE
+from engine.clip.run import Run
+from engine.clip.synthesis import Synthesis
+from engine.clip.towers import zero_shot
+from engine.data import Examples
+from engine.ensemble import Weights
+from engine.methods import method
+from engine.options import About, Rate
+from engine.perturbing import Draws, Noise, lipschitz
+from engine.training import gradients
+
+# The noise's deviation, and how many tensors a step changes in the image tower and in the text tower.
+STAGES = ((0.1, 5, 5), (0.3, 7, 7), (0.5, 10, 12), (0.7, 13, 18), (1.0, 15, 25), (1.5, 20, 30), (2.0, 25, 35))
+_MORE_IN_A_VIT = 20
+
+log = logging.getLogger(__name__)
+
+
+@method("reference")
+def clip_lip(
+    run: Run,
+    lr: Rate = 5e-5,
+    steps: Annotated[int, About("most steps, each on all the synthetic images", 1, 10_000)] = 30,
+    draws: Draws = 25,
+    images: Annotated[int, About("synthetic images of each class", 1, 1000)] = 64,
+    synthesis: Annotated[Literal["authors", "direct"], About("direct needs far fewer steps")] = "authors",
+    synthesis_steps: Annotated[int, About("most steps to make one", 1, 100_000)] = 3000,
+    confidence: Annotated[float, About("probability at which one is accepted", 0, 1)] = 0.7,
+    stop_at: Annotated[float, About("accuracy on them at which to stop", 0, 1)] = 0.1,
+) -> None:
+    """Make images of the class from its name, and flatten both towers around them (Kravets, arXiv 2407.07485).
+
+    It reads no real image. Several classes are forgotten one after another.
+    """
+    pixels = run.towers.network.pixels
+    shape, trainable = torch.Size((images, 3, *pixels.size)), run.models.trainable
+    for done, label in enumerate(run.classes):
+        maker = Synthesis(run.with_fixed_texts(), pixels, synthesis_steps, synthesis == "direct")
+        made = maker.make(label, shape, confidence, run.task.eval_size)
+        for step, accuracy in enumerate(forget_class(run, label, made, lr, draws), start=1):
+            run.models.meter.report((done + step / steps) / len(run.classes))
+            if accuracy <= stop_at or step == steps:
+                break
+        for weight in trainable.values():
+            weight.requires_grad_()
+
+
+def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int) -> Iterator[float]:
+    """Yields the accuracy on the images after each step. One that does not lower it is undone, for the next stage."""
+    towers, is_resnet = run.towers, run.towers.network.has_pool
+    sides = candidates(run)
+    weights = sides[0] | sides[1]
+    run.models.train_only(weights)
+    optimiser = torch.optim.Adam(weights.values(), lr, betas=(0.9, 0.98), eps=1e-6, weight_decay=0.2)
+    data, noise = (
+        Examples(images, torch.full((len(images),), label, device=images.device)),
+        Noise(run.models.rngs, images.device),
+    )
+    embed = towers.head if is_resnet else towers.images
+    if is_resnet:
+        data = Examples(run.over(data, lambda batch: towers.trunk(batch.inputs))[0], data.labels)
+
+    def noisy_embeddings(inputs: Tensor) -> Tensor:
+        return run.over(Examples(inputs[0], data.labels), lambda batch: towers.images(batch.inputs))
+
+    def accuracy() -> float:
+        embeddings = run.over(data, lambda batch: embed(batch.inputs))[0]
+        with torch.no_grad():
+            return (zero_shot(embeddings, towers.embed(run.prompts)).argmax(1) == label).float().mean().item()
+
+    lowest = 1.0
+    for sigma, *counts in STAGES:
+        while True:
+            anchors = embed(data.inputs[None]), towers.embed([f"A picture of {run.names[label]}"])
+            loss = lipschitz(noisy_embeddings, anchors, images[None], noise, sigma, draws) / 4
+            slopes = dict(zip(weights, gradients(loss, [*weights.values()]), strict=True))
+            sizes = counts if is_resnet else [counts[0] + _MORE_IN_A_VIT] * 2
+            chosen = [name for side, size in zip(sides, sizes, strict=True) for name in _steepest(side, slopes, size)]
+            before, state = {name: weights[name].detach().clone() for name in chosen}, deepcopy(optimiser.state_dict())
+            for name in chosen:
+                weights[name].grad = slopes[name]
+            optimiser.step()
+            optimiser.zero_grad()
+            now = accuracy()
+            log.info("clip-lip: with noise %g, accuracy on the synthetic images is %.2f", sigma, now)
+            if now >= lowest:
+                break
+            yield (lowest := now)
+        for name, weight in before.items():
+            weights[name].detach().copy_(weight)
+        optimiser.load_state_dict(state)
+        yield lowest
+
+
+def candidates(run: Run) -> tuple[Weights, Weights]:
+    """A ResNet's four projections or all of another image tower, and the text tower's blocks."""
+    network, trainable = run.towers.network, run.models.trainable
+    image = run.towers.named(network.head_prefix if network.has_pool else IMAGE)
+    return (
+        {name: weight for name, weight in image.items() if "_proj." in name or not network.has_pool},
+        {name: weight for name, weight in trainable.items() if ".transformer." in name and not name.startswith(IMAGE)},
+    )
+
+
+def _steepest(among: Weights, slopes: Weights, count: int) -> list[str]:
+    sizes = torch.stack([slopes[name].abs().mean() for name in among]).tolist() if among else []
+    return [name for _, name in sorted(zip(sizes, among, strict=True), reverse=True)[:count]]

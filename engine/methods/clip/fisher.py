@@ -1,0 +1,19 @@
+from typing import Annotated, Literal
+
+from engine.clip.run import Run
+from engine.methods import method
+from engine.methods.classifier import fisher as for_classifiers
+from engine.options import About
+
+
+@method("reconstruction")
+def fisher(
+    run: Run,
+    alpha: Annotated[float, About("scales the noise's variance", low=0)] = 1e-6,
+    labels: Annotated[Literal["all", "sampled"], About("sum over the classes, or draw one for each image")] = "sampled",
+) -> None:
+    """Add noise to both towers where the retained classes' Fisher information is low (arXiv 1911.04933).
+
+    CLIP has no row of a head to zero, so the noise alone must forget.
+    """
+    for_classifiers.fisher.function(run, alpha=alpha, remove_classes=False, labels=labels)

@@ -1,0 +1,15 @@
+from collections.abc import Iterator
+
+from engine.clip.run import Run
+from engine.methods import method
+from engine.options import BatchSize, Epochs, Rate
+from engine.training import Sgd, ascend, fit_labels, train
+
+
+@method("reconstruction", aliases=("GA",))
+def gradient_ascent(run: Run, lr: Rate = 1e-5, epochs: Epochs = 2, batch_size: BatchSize = 32) -> Iterator[None]:
+    """Raise the zero-shot cross-entropy on the target, in both towers.
+
+    The loss has no bound, so a high rate or many epochs destroy the model.
+    """
+    yield from train(run.models, run.forget, ascend(fit_labels), Sgd(run.models.parameters, lr), epochs, batch_size)

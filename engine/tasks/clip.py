@@ -1,0 +1,20 @@
+"""Pretrained CLIP (Radford et al., arXiv 2103.00020), as on the leaderboard of arXiv 2605.14309."""
+
+from engine.catalog import ModelInfo, TaskInfo
+from engine.clip.asked import CLIP_MODEL, OPTIONS
+from engine.clip.task import ClipTask
+
+task = ClipTask(
+    TaskInfo(
+        "clip",
+        "clip",
+        "Pretrained CLIP, scored zero-shot on several data sets",
+        classes=0,
+        train_size=0,
+        default_forget="class:airplane",
+        models=(ModelInfo(str(CLIP_MODEL.default), "", ()),),
+        options=OPTIONS,
+        downloads=True,
+        ensemble_size=1,
+    )
+)
