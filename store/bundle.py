@@ -1,9 +1,7 @@
 """A benchmark in one file, with its metrics, results and margins, to hand to a colleague."""
 
-import hashlib
 import json
 import re
-import uuid
 import zlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,8 +11,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
 from store.board import load_board
 from store.database import Store
 from store.errors import StoreError
-from store.files import PARTIAL_SUFFIX, write_whole
-from store.margins import margins_path
+from store.files import write_whole, writing_whole
+from store.margins import margins_name, margins_path
 from store.metrics import Metric
 from store.results import ROLES, SOURCES, Benchmark, Result
 
@@ -49,21 +47,15 @@ def write_bundle(store: Store, name: str, path: Path) -> Bundle:
     bundle = Bundle(benchmark, [*board.metrics.values(), *board.group_metrics.values()], board.all_results())
     manifest = {"version": VERSION, "benchmark": asdict(benchmark), "metrics": list(map(asdict, bundle.metrics))}
     manifest["results"] = list(map(vars, bundle.results))
-    for margins in bundle.margins:
+    for margins in (names := bundle.margins):
         if not margins_path(store, margins).exists():
             raise StoreError(
                 f"The margins in {margins_path(store, margins)} are missing. Delete or rerun their result."
             )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
-        with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
-            for margins in bundle.margins:
-                archive.write(margins_path(store, margins), _member(margins), ZIP_STORED)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing_whole(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+        for margins in names:
+            archive.write(margins_path(store, margins), _member(margins), ZIP_STORED)
     return bundle
 
 
@@ -105,7 +97,7 @@ def unpack_margins(store: Store, path: Path, bundle: Bundle) -> None:
     """A margins file is named after its content, which shows any damage."""
     for name in bundle.margins:
         content = _read_member(path, _member(name), _MOST_MARGINS_BYTES)
-        if hashlib.sha256(content).hexdigest()[:24] != name:
+        if margins_name(content) != name:
             raise StoreError(f"It is damaged: {_member(name)} is not what was exported.")
         write_whole(margins_path(store, name), content, durable=True)
 

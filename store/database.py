@@ -5,7 +5,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -92,20 +92,24 @@ class Store:
                 f"Another process has held {self.home / 'store.lock'} for {_LOCK_WAIT_SECONDS} s. "
                 "Resume or end any suspended unlearn-tui."
             ) from None
-        except (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            cause = str(error).partition("\n")[0]
+        except (OSError, duckdb.Error) as error:
+            cause = str(error).partition("\n")[0].partition(" However,")[0]
             remedy = " Close the program that has it open." if "lock" in cause.split() else ""
             raise StoreError(f"Cannot use the store in {self.home}: {cause}{remedy}") from error
 
     def _connect(self, read_only: bool) -> Connection:
         """Creates the store or brings it up to date first. One from a later release is left untouched."""
+        if "?" in str(self.path):
+            # DuckDB takes what follows for a URL's query, and looks for its log elsewhere.
+            raise StoreError(f"DuckDB cannot keep a store in {self.home}, for its '?'. Set UNLEARN_TUI_HOME.")
         version = 0
         if self.path.exists():
-            connection = _open(self.path, read_only)
-            [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
-            if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
-                return connection
-            connection.close()
+            with ExitStack() as closing:
+                connection = closing.enter_context(_open(self.path, read_only))
+                [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
+                if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
+                    closing.pop_all()
+                    return connection
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"The store in {self.home} has format {version}, and this unlearn-tui reads up to "

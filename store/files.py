@@ -2,7 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from platformdirs import user_data_path
 
@@ -18,12 +21,18 @@ def cache_folder(home: Path) -> Path:
 
 
 def write_whole(path: Path, content: bytes, durable: bool = False) -> None:
+    with writing_whole(path, durable) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
     """Readers see the old file or the new one, never a part. A durable one also survives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -24,7 +24,7 @@ _UNNAMED_GRACE_SECONDS = 24 * 3600
 def save_margins(store: Store, arrays: Mapping[str, Array]) -> str:
     """Returns the name to put in a result's details, under `margins` or `oracle_margins`."""
     content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-    path = margins_path(store, hashlib.sha256(content).hexdigest()[:24])
+    path = margins_path(store, margins_name(content))
     if path.exists() and path.read_bytes() == content:
         path.touch()
     else:
@@ -41,6 +41,10 @@ def load_split(store: Store, name: str, split: str) -> dict[str, Array]:
             return {key.removeprefix(f"{split}/"): file.get_tensor(key) for key in keys}
     except (OSError, SafetensorError):
         raise StoreError(f"The margins in {path} are missing or damaged. Run the result with --again.") from None
+
+
+def margins_name(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
 
 
 def margins_path(store: Store, name: str) -> Path:

@@ -118,8 +118,7 @@ def read_metrics(connection: Connection, benchmark: str) -> list[Metric]:
 
 def read_result(connection: Connection, benchmark: str, result_id: str) -> Result | None:
     query = f"SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = ? AND id = ? AND deleted IS NULL"
-    row = connection.execute(query, [benchmark, result_id]).fetchone()
-    return Result.from_row(row) if row else None
+    return next(map(Result.from_row, connection.execute(query, [benchmark, result_id]).fetchall()), None)
 
 
 def benchmark_id(connection: Connection, benchmark: Benchmark) -> str:
@@ -160,8 +159,9 @@ def save_results(
     connection: Connection, benchmark: str, results: Sequence[Result], import_id: int | None = None
 ) -> None:
     connection.execute(
-        "DELETE FROM results WHERE benchmark = ? AND id IN (SELECT unnest(?))",
-        [benchmark, [result.id for result in results]],
+        "DELETE FROM results WHERE benchmark = ? AND id IN (SELECT unnest(?::JSON::VARCHAR[]))",
+        # DuckDB is slow to bind a long Python list.
+        [benchmark, json.dumps([result.id for result in results])],
     )
     rows = [
         vars(result)

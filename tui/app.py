@@ -28,7 +28,7 @@ from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChan
 from tui.screens.page import PAGES, Page
 from tui.screens.results import ResultsPage
 from tui.session import Session
-from tui.text import Palette, plain
+from tui.text import Palette, counted, plain
 
 if TYPE_CHECKING:
     from engine.jobs.queue import JobStatus
@@ -244,7 +244,9 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def action_pick_benchmark(self) -> None:
         choices = [
-            Choice(each.id, each.title, f"{each.source} · {each.results:,} results · {each.about}".rstrip(" ·"))
+            Choice(
+                each.id, each.title, f"{each.source} · {counted(each.results, 'result')} · {each.about}".rstrip(" ·")
+            )
             for each in self.session.benchmarks
         ]
         self.page.pick("Benchmark", choices, self.open_benchmark, self.session.benchmark.id)

@@ -42,6 +42,14 @@ def bar(share: float, width: int) -> str:
     return "━" * whole + "╸" * half
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def file_size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(size < 1e7)}f} MB"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""

@@ -1,1 +1,5 @@
-"""Reads users' result files. A reader gives tables of text, `reading` finds their meaning, `saving` stores it."""
+"""Reads users' result files.
+
+`finding` lists them, and a reader from `formats` turns each into tables of text. `reading` finds a table's meaning, and
+`plan` gathers the readings. `destinations` chooses their benchmarks, and `saving` stores them.
+"""

@@ -46,7 +46,7 @@ def _method_column(table: Table, settled: dict[str, str]) -> str | None:
     ]
     by_name = {names.squashed(bare_name(name)): name for name in reversed(texts)}
     named = [by_name[name] for name in names.METHOD if name in by_name]
-    if named and names.squashed(bare_name(named[0])) in names.METHOD[: names.METHOD.index("name")]:
+    if named and names.squashed(bare_name(named[0])) in names.LIKELY_METHOD:
         return named[0]
     others = (*names.GROUP, *names.MODEL, *names.BOOKKEEPING, *names.SPECIAL)
     texts = [name for name in texts if (share_of_numbers(table.columns[name]) or 0) < 0.5]

@@ -52,7 +52,8 @@ def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
         odd_rows.append((row.number, next(_reader(row.text, separator), [])))
         return "skip"
 
-    if f'{separator} "' in text:
+    has_quotes = '"' in text
+    if has_quotes and f'{separator} "' in text:
         # Arrow takes a quote after a space for part of the cell.
         _check_quotes(text, separator)
         grid = grid_of(list(enumerate(_reader(text, separator), 1)))
@@ -66,13 +67,15 @@ def _grid(text: str, separator: str, width: int) -> pl.DataFrame:
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
-        odd, lines = grid_of(odd_rows, width), pl.int_range(1, len(usual) + len(odd_rows) + 1, eager=True)
-        lines_of_usual = lines.filter(~lines.is_in(odd["line"].implode())).alias("line")
-        grid = trimmed(pl.DataFrame(usual)).select(lines_of_usual, pl.lit(width, pl.Int64).alias("width"), pl.all())
+        lines = pl.int_range(1, len(usual) + len(odd_rows) + 1, eager=True).alias("line")
+        lines = lines.filter(~lines.is_in([line for line, _ in odd_rows]))
+        grid = trimmed(pl.DataFrame(usual)).select(lines, pl.lit(width, pl.Int64).alias("width"), pl.all())
         if odd_rows:
-            check_size(len(lines), odd.width - 2)
+            odd = grid_of(odd_rows, width)
+            check_size(len(grid) + len(odd), odd.width - 2)
             grid = pl.concat([grid, odd], how="diagonal").sort("line")
-    if len(grid) != text.count("\n") + (not text.endswith("\n")) or text.count('"') % 2:
+    # Only a quoted cell can hold a line's end.
+    if has_quotes and (len(grid) != text.count("\n") + (not text.endswith("\n")) or text.count('"') % 2):
         grid = grid.with_columns(line=pl.Series(_check_quotes(text, separator)))
     return grid
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -48,7 +49,7 @@ def read_markdown(text: str) -> list[Table]:
 def _is_legend(rows: Rows) -> bool:
     header = {names.squashed(cell) for cell in rows[0][1]}
     explains = header & {"meaning", "description", "definition", "direction", "recordedvalue"}
-    return bool(explains) and header.isdisjoint([*names.METHOD[:10], *names.VALUE])
+    return bool(explains) and header.isdisjoint([*names.SURELY_METHOD, *names.VALUE])
 
 
 def _tables(text: str) -> Iterator[tuple[str, Rows]]:
@@ -56,7 +57,7 @@ def _tables(text: str) -> Iterator[tuple[str, Rows]]:
     lines, tokens = text.split("\n"), _BLOCKS.parse(text)
     headings: dict[str, str] = {}
     found = []
-    for token, following in zip(tokens, tokens[1:], strict=False):  # noqa: RUF007
+    for token, following in pairwise(tokens):
         if token.type == "heading_open":
             headings = {tag: name for tag, name in headings.items() if tag < token.tag}
             headings[token.tag] = re.sub(r"^[^\w(\[]+ ", "", _plain(following.content))

@@ -42,6 +42,7 @@ class MeasureReader:
     def __init__(self, table: Table, columns: list[str], numbers: NumberReader, options: Options) -> None:
         self._table, self._options = table, options
         self._numbers = {column: self._checked(column, numbers.read(column)) for column in columns}
+        self._by_words = {tuple(names.words(column)): column for column in reversed(columns)}
         self.deviation_columns = {each: column for column in columns if (each := self._deviation_column(column))}
         columns = [column for column in columns if column not in self.deviation_columns]
         self._headings = {column: self._heading(column) for column in columns}
@@ -79,9 +80,9 @@ class MeasureReader:
             raise StoreError(f"Column {column!r} mixes units ({shown}). Use one throughout.")
         if numbers.has_asides:
             table.notes.append("Figures in brackets after a value are left out.")
-        if (infinite := values.is_infinite()).any():
+        if (finite := _finite(values)) is not values and (infinite := values.is_infinite()).any():
             table.notes.append(f"An infinite value ({table.where(infinite.arg_true()[0], column)}) is left out.")
-        return replace(numbers, values=_finite(values))
+        return replace(numbers, values=finite)
 
     def _deviation_column(self, column: str) -> str | None:
         """`acc_std` beside `acc` or `acc_mean`. KLoM's mean and std are over examples, and stay metrics."""
@@ -90,8 +91,8 @@ class MeasureReader:
         stem = [word for word in names.words(column) if word not in ("mean", "avg")]
         if "klom" in stem or not stem or not {*stem}.isdisjoint(names.DEVIATION):
             return None
-        spellings = [order for word in names.DEVIATION for order in ([*stem, word], [word, *stem])]
-        return next((other for other in self._numbers if names.words(other) in spellings), None)
+        spellings = (order for word in names.DEVIATION for order in ((*stem, word), (word, *stem)))
+        return next(filter(None, map(self._by_words.get, spellings)), None)
 
     def _heading(self, column: str) -> Heading:
         table = self._table

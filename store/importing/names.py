@@ -16,10 +16,11 @@ def _listed(text: str) -> list[str]:
     return text.split()
 
 
-METHOD = _listed("""
-    method methods methodname unlearningmethod unlearnmethod algorithm algorithms algo alg unlearner approach technique
-    trainer strategy baseline baselines name runname run experiment model models modelname
+SURELY_METHOD = _listed("""
+    method methods methodname unlearningmethod unlearnmethod algorithm algorithms algo alg unlearner
 """)
+LIKELY_METHOD = SURELY_METHOD + _listed("approach technique trainer strategy baseline baselines")
+METHOD = LIKELY_METHOD + _listed("name runname run experiment model models modelname")
 """The likeliest first."""
 METRIC = _listed("metric metrics metricname measure variable key")
 VALUE = _listed("value metricvalue score result mean")

@@ -42,7 +42,7 @@ class Numbers:
 
 
 def is_figure(text: str) -> bool:
-    return len(text) <= _LONGEST_NUMBER and bool(_CELL.fullmatch(_tidied(text)))
+    return len(text) <= _LONGEST_NUMBER and bool(_PLAIN.fullmatch(text) or _CELL.fullmatch(_tidied(text)))
 
 
 def is_no_value(text: str) -> bool:
@@ -51,11 +51,9 @@ def is_no_value(text: str) -> bool:
 
 def share_of_numbers(cells: pl.Series) -> float | None:
     """Among a sample of the cells that hold anything; None where none does."""
-    filled = cells.drop_nulls()
-    sampled = filled.gather_every(len(filled) // _SAMPLED_CELLS + 1)
-    if len(sampled) and sampled.cast(pl.Float64, strict=False).is_finite().fill_null(False).all():
-        return 1.0
-    sample = [text for text in sampled if not is_no_value(text)]
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    sampled = filled.gather_every(len(filled) // _SAMPLED_CELLS + 1) if len(filled) >= _SAMPLED_CELLS else filled
+    sample = [text for text in sampled.to_list() if not is_no_value(text)]
     return sum(map(is_figure, sample)) / len(sample) if sample else None
 
 

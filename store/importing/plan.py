@@ -1,29 +1,21 @@
-"""Finds the files of an import and reads each, without touching the store."""
+"""Reads the files of an import, without touching the store."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from store.bundle import SUFFIX as BUNDLE_SUFFIX
 from store.bundle import Bundle, is_bundle, read_bundle
 from store.errors import StoreError
-from store.importing import arrays, latex, markdown, names, open_unlearning
+from store.importing import arrays, names, open_unlearning
 from store.importing.arrays import Array, Ensemble
-from store.importing.delimited import read_delimited
+from store.importing.finding import find_files
+from store.importing.formats import read_tables
 from store.importing.options import NoResults, Options, Question
 from store.importing.reading import Reading, read_table
-from store.importing.records import read_json, read_parquet
-from store.importing.table import MOST_DOCUMENT_BYTES, Table, check_bytes, read_text
 from store.metrics import Direction
 
-MOST_FILES = 20_000
-MOST_FOLDER_DEPTH = 16
-_JSON, _MARKDOWN, _LATEX = (".json", ".jsonl", ".ndjson"), (".md", ".markdown"), (".tex", ".latex")
-_PARQUET, _DELIMITED = (".parquet", ".pq"), (".csv", ".tsv", ".tab")
-_SUFFIXES = (*_JSON, *_MARKDOWN, *_LATEX, *_PARQUET, *_DELIMITED, ".txt", BUNDLE_SUFFIX, *arrays.SUFFIXES)
-_NOT_RESULTS = re.compile(r".*(config|tokenizer|vocab|tokens|merges|trainer_state|\.index\.|metadata|requirements).*")
 _GENERIC_NAME = re.compile(r"(all|eval|final)?(results?|outputs?|metrics|scores|summary|readme|tables?|data|evals?)")
 
 
@@ -76,7 +68,7 @@ def readable(path: Path) -> str:
 
 
 def make_plan(paths: Sequence[Path], options: Options) -> Plan:
-    plan, found_arrays, files = Plan([], []), list[Array](), _files(paths)
+    plan, found_arrays, files = Plan([], []), list[Array](), find_files(paths)
     for path, folder in files.items():
         item = Item(path)
         try:
@@ -91,7 +83,11 @@ def make_plan(paths: Sequence[Path], options: Options) -> Plan:
         (plan.passed_over if folder and isinstance(item.problem, NoResults) else plan.items).append(item)
     _pool_runs(plan.ready, files)
     if found_arrays:
-        plan.items.append(_margins(found_arrays, options))
+        item = _margins(found_arrays, options)
+        is_meant = any(not files[each.path] or arrays.speaks_of_margins(each.path) for each in found_arrays)
+        if item.problem and plan.items and not is_meant:
+            item.problem = NoResults("No array's name speaks of margins. Import them by name if they are.")
+        (plan.passed_over if isinstance(item.problem, NoResults) else plan.items).append(item)
     if not plan.items:
         reasons = [f"{item.path.name}: {item.problem}" for item in plan.passed_over[:1]]
         raise StoreError("\n".join([f"There are no result files in {', '.join(map(str, paths))}.", *reasons]))
@@ -101,46 +97,6 @@ def make_plan(paths: Sequence[Path], options: Options) -> Plan:
     return plan
 
 
-def _files(paths: Sequence[Path]) -> dict[Path, Path | None]:
-    """Each file once, with the folder that it was found in unless it was named itself."""
-    files: dict[Path, Path | None] = {}
-    for given in paths:
-        path = Path(os.path.realpath(os.path.expanduser(given)))
-        if not path.is_dir() and not path.is_file():
-            raise StoreError(f"There is no file or folder {given}.")
-        for file in _walk(path) if path.is_dir() else [path]:
-            summary = open_unlearning.summary_path(file)
-            files.setdefault(summary if summary and summary.is_file() else file, path if path.is_dir() else None)
-            if len(files) > MOST_FILES:
-                raise StoreError(
-                    f"{given} holds more than {MOST_FILES:,} files to read. Import its folders one by one."
-                )
-    return files
-
-
-def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:
-    if depth > MOST_FOLDER_DEPTH:
-        raise StoreError(f"{folder} lies more than {MOST_FOLDER_DEPTH} folders deep, which is the limit.")
-    for path in sorted(folder.iterdir()):
-        suffix = path.suffix.lower()
-        if path.name.startswith((".", "~$")) or path.name == "site-packages":
-            continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _walk(path, depth + 1)
-        elif suffix in arrays.SUFFIXES:
-            yield from [path] * (arrays.speaks_of_margins(path) or _beside_oracles(path))
-        elif (
-            suffix in _SUFFIXES
-            and path.is_file()
-            and not (suffix in (".json", ".txt") and _NOT_RESULTS.match(path.name))
-        ):
-            yield path
-
-
-def _beside_oracles(path: Path) -> bool:
-    return path.suffix.lower() in (".npy", ".npz") or any(path.parent.glob(f"*oracle*{path.suffix}"))
-
-
 def _read(item: Item, options: Options, is_named: bool) -> None:
     path = item.path
     if is_bundle(path):
@@ -148,7 +104,7 @@ def _read(item: Item, options: Options, is_named: bool) -> None:
         item.benchmark = item.bundle.benchmark.id
         return
     name = _name_of(path)
-    tables, problems = _tables(path), []
+    tables, problems = read_tables(path), []
     for table in tables:
         try:
             item.readings.append(read_table(table, options, path.parent.name if name != path.stem else name))
@@ -167,27 +123,6 @@ def _read(item: Item, options: Options, is_named: bool) -> None:
         raise NoResults("It names no method or metric. Import it by name if it holds results.")
     _check_directions(item.readings)
     item.benchmark, item.is_shared = _slug(item.readings[0].benchmark or name), bool(item.readings[0].benchmark)
-
-
-def _tables(path: Path) -> list[Table]:
-    suffix = path.suffix.lower()
-    if open_unlearning.summary_path(path):
-        return open_unlearning.read_run(path)
-    if suffix in _PARQUET:
-        return read_parquet(path)
-    if suffix in (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pdf", ".pkl", ".yaml", ".yml"):
-        raise NoResults(f"{suffix} files are not read. Save the table as CSV, JSON, Parquet, Markdown or LaTeX.")
-    text = read_text(path, *[MOST_DOCUMENT_BYTES] * (suffix in (*_MARKDOWN, *_LATEX)))
-    is_open = suffix not in (*_JSON, *_MARKDOWN, *_LATEX, *_DELIMITED)
-    for suffixes, reader, has_table in (
-        (_LATEX, latex.read_latex, latex.has_table),
-        (_MARKDOWN, markdown.read_markdown, markdown.has_table),
-    ):
-        if suffix in suffixes or (is_open and has_table(text[:MOST_DOCUMENT_BYTES])):
-            check_bytes(len(text), MOST_DOCUMENT_BYTES)
-            return reader(text)
-    is_json = suffix in _JSON or (is_open and re.match(r'\s*(\[\s*)?\{\s*"', text))
-    return read_json(text) if is_json else read_delimited(text)
 
 
 def _check_directions(readings: list[Reading]) -> None:

@@ -1,6 +1,7 @@
 """Turns a table into results, and says how it was understood."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -28,6 +29,7 @@ class Reading:
     notes: list[str]
     benchmark: str | None
 
+    @cached_property
     def references(self) -> dict[str, str]:
         return dict(
             self.rows.filter(pl.col("role") != "method").select("method", "role").unique(maintain_order=True).rows()

@@ -12,7 +12,7 @@ from store.errors import StoreError
 from store.importing import names
 from store.importing.options import NoResults
 from store.importing.spellings import names_a_metric
-from store.importing.table import MOST_NESTING, Table, check_bytes, check_size, repeated, text_column
+from store.importing.table import MOST_NESTING, Table, check_bytes, check_size, repeated, text_column, trimmed
 
 _OUR_FIELDS = {"benchmark", "group", "rank", "method", "role", "source", "config", "metrics", "flags"}
 _TOO_DEEP = f"It is nested more than {MOST_NESTING} levels deep, which is the limit."
@@ -71,7 +71,8 @@ def read_parquet(path: Path) -> list[Table]:
             table = table_of_records(frame.to_dicts())
             table.place = "row"
             return [table]
-        columns = {cells.name.strip(): text_column(cells.alias("").cast(pl.String)) for cells in frame}
+        texts = frame.rename({name: str(at) for at, name in enumerate(frame.columns)}).cast(pl.String)
+        columns = {name.strip(): cells.alias("") for name, cells in zip(frame.columns, trimmed(texts), strict=True)}
     except pl.exceptions.PolarsError as error:
         raise StoreError(f"It cannot be read as Parquet: {str(error).splitlines()[0]}") from None
     return [Table(columns, pl.int_range(1, len(frame) + 1, eager=True), "row")]
@@ -133,7 +134,7 @@ def _listed_table(key: str, document: dict[str, Any], is_alone: bool) -> Table:
     for name, value in document.items():
         if isinstance(value, str) and names.squashed(name) in (*names.GROUP, *names.MODEL):
             table.add(name, value, "group")
-        elif isinstance(value, str) and (names.squashed(name) in names.METHOD[:10] or names.is_setting(name)):
+        elif isinstance(value, str) and (names.squashed(name) in names.SURELY_METHOD or names.is_setting(name)):
             table.add(name, value, "config" if names.is_setting(name) else "method")
     if not is_alone and any(names.squashed(name) in names.METHOD for name in table.columns):
         table.title = key
@@ -155,7 +156,7 @@ def _rows_of_columns(document: dict[str, Any]) -> list[dict[str, Any]] | None:
         header, rows = document["columns"], document["data"]
     elif all(isinstance(each, list) and not _are_objects(each, list) for each in columns):
         if len(set(map(len, columns))) > 1:
-            raise StoreError("Its lists differ in length, so they are not the columns of one table.")
+            raise NoResults("Its lists differ in length, so they are not the columns of one table.")
         header, rows = list(document), [list(row) for row in zip(*columns, strict=True)]
     elif _are_objects(document, dict) and all(key.isdigit() for each in columns for key in each):
         if any(isinstance(cell, dict) for each in columns for cell in each.values()):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from store.importing.spellings import ORDER
 from store.metrics import Direction, Kind, Metric
 
 _FIELDS = ("group", "method", "role", "flags")
+_FEW_ROWS = 2000
 
 
 def digest_of(item: Item) -> str:
@@ -28,9 +29,9 @@ def digest_of(item: Item) -> str:
     return digest.hexdigest()[:24]
 
 
-def rows_of(item: Item, import_id: int) -> pa.Table:
+def rows_of(item: Item, import_id: int) -> Iterator[pa.Table]:
     prefix = hashlib.sha256(item.identity.encode()).hexdigest()[:12]
-    tables, first = [], 1
+    first = 1
     for reading in item.readings:
         rows = reading.rows.select(
             *_FIELDS,
@@ -42,9 +43,8 @@ def rows_of(item: Item, import_id: int) -> pa.Table:
         )
         metrics = {measure.metric.key: measure.values for measure in reading.measures}
         table = rows.to_arrow().append_column("config", _maps(reading.config, len(rows), pa.string()))
-        tables.append(table.append_column("metrics", _maps(metrics, len(rows), pa.float64())))
+        yield table.append_column("metrics", _maps(metrics, len(rows), pa.float64()))
         first += len(rows)
-    return pa.concat_tables(tables)
 
 
 def metrics_of(readings: Sequence[Reading]) -> list[Metric]:
@@ -73,8 +73,11 @@ def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
 
 
-def _maps(columns: Mapping[str, pl.Series], rows: int, kind: pa.DataType) -> pa.MapArray:
+def _maps(columns: Mapping[str, pl.Series], rows: int, kind: pa.DataType) -> pa.Array:
     """For each row, the cells that it has."""
+    if rows > _FEW_ROWS and _fit_a_struct(columns):
+        # DuckDB checks each map's keys anew, which takes a third of an import. A struct it casts unchecked.
+        return pa.StructArray.from_arrays([each.rechunk().to_arrow() for each in columns.values()], list(columns))
     if not columns:
         return pa.MapArray.from_arrays(np.zeros(rows + 1, np.int32), pa.array([], pa.string()), pa.array([], kind))
     present = np.column_stack([cells.is_not_null().to_numpy() for cells in columns.values()])
@@ -82,6 +85,12 @@ def _maps(columns: Mapping[str, pl.Series], rows: int, kind: pa.DataType) -> pa.
     offsets = np.concatenate([[0], np.cumsum(present.sum(1))]).astype(np.int32)
     values = pl.concat(list(columns.values()), rechunk=True).gather(column * rows + row).to_arrow().cast(kind)
     return pa.MapArray.from_arrays(offsets, pa.array(list(columns), pa.string()).take(column), values)
+
+
+def _fit_a_struct(columns: Mapping[str, pl.Series]) -> bool:
+    """A struct has every field in every row, and ignores the case of their names."""
+    names = {name.lower() for name, cells in columns.items() if name and name.isprintable() and not cells.has_nulls()}
+    return len(names) == len(columns) > 0
 
 
 def _details(reading: Reading, file: str) -> pl.Expr:

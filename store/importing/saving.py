@@ -1,30 +1,23 @@
-"""Puts what was read into the store. The tables of one import go in together, in one transaction."""
+"""Puts tables into the store. Those of one import go in together, in one transaction."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import groupby
 from pathlib import Path
 
-import polars as pl
 import pyarrow as pa
 
-from store.bundle import Bundle, unpack_margins
 from store.database import Connection, Store
-from store.errors import StoreError
 from store.importing.ledger import Entry, enter_files, read_ledger
-from store.importing.plan import Item, Plan
+from store.importing.plan import Item
 from store.importing.rows import digest_of, metrics_of, rows_of
 from store.metrics import Direction, Metric
 from store.results import (
-    RESULT_COLUMNS,
     Benchmark,
-    Result,
-    benchmark_id,
-    read_benchmarks,
     read_metrics,
     replace_metrics,
     save_benchmark,
-    save_results,
 )
 
 # DuckDB gives each Arrow batch to one thread.
@@ -36,34 +29,6 @@ class Outcome:
     item: Item
     change: str
     """added, replaced, unchanged, or `a copy of <file>`."""
-
-
-def choose_benchmarks(store: Store, plan: Plan, given: str | None) -> None:
-    """Without `given`, a file goes where it went before, else to a benchmark that is its own."""
-    if given is not None and not given.strip():
-        raise StoreError("A benchmark's id cannot be empty.")
-    with store.read() as connection:
-        live, ledger = {each.id.lower(): each for each in read_benchmarks(connection)}, read_ledger(connection)
-        by_file = {entry.file: entry.benchmark for entry in reversed(ledger)}
-        by_digest = {entry.digest: entry.benchmark for entry in reversed(ledger) if entry.results}
-        taken = set(live)
-        for item in plan.ready:
-            if given:
-                item.benchmark = live[name].id if (name := given.strip().lower()) in live else given.strip()
-            elif item.bundle:
-                item.benchmark = _home_of(connection, item, item.bundle, by_file.get(item.identity))
-            elif before := by_file.get(item.identity) or (item.readings and by_digest.get(digest_of(item))):
-                item.benchmark = before
-            else:
-                is_joinable = {name for name, each in live.items() if each.source == "imported"} | (taken - set(live))
-                closed = taken - is_joinable if item.is_shared else taken
-                item.benchmark = next(name for name in _variants(item.benchmark) if name not in closed)
-            taken.add(item.benchmark.lower())
-
-
-def _variants(name: str) -> Iterator[str]:
-    yield name
-    yield from (f"{name}-{number}" for number in count(2))
 
 
 def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
@@ -93,15 +58,15 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
                 by_digest[item.benchmark, digest] = Entry(0, item.benchmark, item.identity, digest, len(item))
             outcomes.append(Outcome(item, change))
         ids = enter_files(connection, [(item.benchmark, item.identity, digest) for item, digest in new], replaced)
-        for benchmark in dict.fromkeys(item.benchmark for item in items):
-            own = [item for item in items if item.benchmark == benchmark]
-            _describe_benchmark(
-                connection, benchmark, own, has_changed=any(item.benchmark == benchmark for item, _ in new)
-            )
-        if new:
-            rows = pa.concat_tables(rows_of(item, each) for (item, _), each in zip(new, ids, strict=True))
-            batches = rows.combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
-            connection.register("new_rows", pa.Table.from_batches(batches, rows.schema))
+        by_benchmark, changed = defaultdict(list), {item.benchmark for item, _ in new}
+        for item in items:
+            by_benchmark[item.benchmark].append(item)
+        for benchmark, own in by_benchmark.items():
+            _describe_benchmark(connection, benchmark, own, has_changed=benchmark in changed)
+        tables = (table for (item, _), each in zip(new, ids, strict=True) for table in rows_of(item, each))
+        for schema, alike in groupby(tables, lambda table: table.schema):
+            batches = pa.concat_tables(alike).combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
+            connection.register("new_rows", pa.Table.from_batches(batches, schema))
             connection.execute("INSERT INTO results BY NAME SELECT * FROM new_rows")
     return outcomes
 
@@ -131,57 +96,3 @@ def _merged(old: Metric, new: Metric, given: Collection[str], is_shared: bool) -
     is_restated = not is_shared and new.stated != old.stated
     source = new if new.key in given or old.direction is Direction.UNKNOWN or is_restated else old
     return replace(old if is_shared else new, direction=source.direction, target=source.target, stated=source.stated)
-
-
-def _stored(connection: Connection, benchmark: str, file: str) -> dict[str, Result]:
-    """The benchmark's results, less those that this file brought."""
-    query = f"""
-        SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = $1 AND deleted IS NULL
-        AND coalesce(import_id, 0) NOT IN (SELECT id FROM imports WHERE benchmark = $1 AND file = $2)
-    """
-    rows = pl.DataFrame(connection.sql(query, params=[benchmark, file])).iter_rows()
-    return {result.id: result for result in map(Result.from_row, rows)}
-
-
-def _newcomers(bundle: Bundle, stored: dict[str, Result]) -> list[Result]:
-    """Published results are in every store. Elsewhere than in their own benchmark, they are imported ones."""
-    results = [
-        replace(result, source="imported") if result.source == "reported" else result
-        for result in bundle.results
-        if result.source != "reported" or result.id not in stored
-    ]
-    return [result for result in results if stored.get(result.id) != result]
-
-
-def _home_of(connection: Connection, item: Item, bundle: Bundle, before: str | None) -> str:
-    """The benchmark of its name, unless that would overwrite results or mix it with something else."""
-    query = "SELECT source FROM benchmarks WHERE id = ?"
-    for name in _variants(before or benchmark_id(connection, bundle.benchmark)):
-        stored = _stored(connection, name, item.identity)
-        is_alike = connection.execute(query, [name]).fetchall() == [(bundle.benchmark.source,)]
-        is_related = bundle.benchmark.source != "imported" or any(each.id in stored for each in bundle.results)
-        fits = name == before or (is_alike and is_related)
-        if not stored or (fits and not any(result.id in stored for result in _newcomers(bundle, stored))):
-            return name
-    raise AssertionError
-
-
-def save_bundle(store: Store, item: Item, bundle: Bundle) -> Outcome:
-    unpack_margins(store, item.path, bundle)
-    with store.write("results") as connection:
-        everything, stored = _stored(connection, item.benchmark, ""), _stored(connection, item.benchmark, item.identity)
-        results = _newcomers(bundle, stored)
-        if clash := next((result for result in results if result.id in stored), None):
-            raise StoreError(f"It would overwrite {clash.method} in {item.benchmark}. Choose another benchmark.")
-        if everything == stored | {result.id: result for result in results}:
-            return Outcome(item, "unchanged")
-        benchmark = bundle.benchmark
-        if benchmark_id(connection, benchmark) != item.benchmark:
-            source = "imported" if benchmark.source == "reported" else benchmark.source
-            benchmark = replace(benchmark, id=item.benchmark, title=item.benchmark, source=source, fingerprint=None)
-        [import_id] = enter_files(connection, [(item.benchmark, item.identity, "")])
-        if not stored:
-            replace_metrics(connection, item.benchmark, [])
-        save_benchmark(connection, benchmark, bundle.metrics)
-        save_results(connection, item.benchmark, results, import_id)
-    return Outcome(item, "replaced" if len(everything) > len(stored) else "added")

@@ -41,7 +41,7 @@ def findings(item: Item) -> list[Finding]:
             if use not in ("metric", "notes") and (use == "method" or use != name)
         ]
         found += [Finding("metric", each.column, _about(each), ("column", each.column)) for each in reading.measures]
-        found += [Finding("reference", name, role, ("role", name)) for name, role in reading.references().items()]
+        found += [Finding("reference", name, role, ("role", name)) for name, role in reading.references.items()]
         found += [Finding("note", note) for note in reading.notes]
     groups = list(
         dict.fromkeys(name for each in item.readings for name in each.rows["group"].unique(maintain_order=True))
@@ -87,7 +87,7 @@ def as_json(item: Item) -> dict[str, Any]:
             for reading in readings
             for each in reading.measures
         },
-        "references": {name: role for reading in readings for name, role in reading.references().items()},
+        "references": {name: role for reading in readings for name, role in reading.references.items()},
         "notes": [each.name for each in findings(item) if each.kind == "note"],
     }
 

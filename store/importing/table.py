@@ -64,9 +64,8 @@ def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(pl.all().str.strip_chars()).select(pl.when(pl.all() != "").then(pl.all()))
 
 
-def text_column(cells: pl.Series | Iterable[str | None]) -> pl.Series:
-    frame = pl.DataFrame({"cells": cells if isinstance(cells, pl.Series) else list(cells)}, {"cells": pl.String})
-    return trimmed(frame).to_series().alias("")
+def text_column(cells: Iterable[str | None]) -> pl.Series:
+    return pl.Series([(cell and cell.strip()) or None for cell in cells], dtype=pl.String)
 
 
 def check_size(rows: int, columns: int) -> None:

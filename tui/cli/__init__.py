@@ -9,7 +9,7 @@ import typer
 
 from engine.errors import InputError
 from store.errors import StoreError
-from tui.cli import cache, evaluate, jobs, klom, register, results, transfer
+from tui.cli import cache, evaluate, export, importing, jobs, klom, register, results
 
 app = typer.Typer(
     help="Rank machine-unlearning methods and score them with KLoM. With no command, opens the dashboard.",
@@ -23,8 +23,8 @@ for command in (results.benchmarks, results.rank, evaluate.methods, evaluate.run
 app.command()(evaluate.tasks)
 app.command()(register.register)
 app.command()(register.unregister)
-app.command("import")(transfer.import_files)
-app.command()(transfer.export)
+app.command("import")(importing.import_files)
+app.command()(export.export)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(cache.app, name="cache")
 

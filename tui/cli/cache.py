@@ -7,6 +7,7 @@ import typer
 
 from engine.errors import unknown
 from tui.cli.output import Format, FormatOption, print_records, tell
+from tui.text import file_size
 
 if TYPE_CHECKING:
     from engine.jobs.cache_folder import CacheEntry
@@ -26,7 +27,7 @@ def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     size = _print_entries(folder.entries(), output)
     tell(f"{size} in {folder.root}. `unlearn-tui cache prune` frees it and keeps every result.")
     for path, more in folder.never_pruned().items():
-        tell(f"{_size(more)} more in {path}, which pruning leaves alone.")
+        tell(f"{file_size(more)} more in {path}, which pruning leaves alone.")
 
 
 @app.command()
@@ -54,12 +55,9 @@ def prune(
 def _print_entries(entries: "list[CacheEntry]", output: Format) -> str:
     """Returns their total size."""
     records = [
-        vars(entry) | {"size": _size(entry.bytes), "used": time.strftime("%F %H:%M", time.localtime(entry.last_used))}
+        vars(entry)
+        | {"size": file_size(entry.bytes), "used": time.strftime("%F %H:%M", time.localtime(entry.last_used))}
         for entry in entries
     ]
     print_records(records, ["task", "kind", "about", "size", "used"], output)
-    return _size(sum(entry.bytes for entry in entries))
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    return file_size(sum(entry.bytes for entry in entries))

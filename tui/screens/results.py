@@ -17,7 +17,7 @@ from store.wording import direction_note
 from tui.screens.row_actions import RowActions
 from tui.screens.view_actions import ViewActions
 from tui.session import Session
-from tui.text import fit, plain
+from tui.text import counted, fit, plain
 from tui.widgets.bars import Bar
 from tui.widgets.benchmarks import fill_list, fill_strip
 from tui.widgets.filter_input import FilterInput
@@ -202,7 +202,7 @@ class ResultsPage(ViewActions, RowActions):
         session, shown = self.session, len(self.session.ranking)
         counts = [
             *[f"{len(session.marks)} marked"] * bool(session.marks),
-            f"{shown:,} of {len(session.board):,} shown" if shown < len(session.board) else f"{shown:,} results",
+            f"{shown:,} of {len(session.board):,} shown" if shown < len(session.board) else counted(shown, "result"),
             *[f"row {session.cursor + 1:,}"] * bool(shown),
         ]
         self._panel.border_subtitle = " · ".join(counts)

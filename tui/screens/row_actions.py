@@ -9,6 +9,7 @@ from store import deletion
 from store.results import Result
 from tui.dialogs.reading import Reading
 from tui.screens.page import Page
+from tui.text import counted
 
 
 class RowActions(Page):
@@ -91,7 +92,7 @@ class RowActions(Page):
         store, benchmark = self.session.store, self.session.benchmark
         token, count = await asyncio.to_thread(deletion.delete, store, benchmark.id, ids)
         self._deletions.append((token, benchmark.id))
-        self.dashboard.tell(f"Deleted {_results(count)} from {benchmark.title}. Press u to undo.")
+        self.dashboard.tell(f"Deleted {counted(count, 'result')} from {benchmark.title}. Press u to undo.")
         self.dashboard.reload()
 
     async def _undo(self) -> None:
@@ -101,9 +102,5 @@ class RowActions(Page):
         token, benchmark = self._deletions[-1]
         count = await asyncio.to_thread(deletion.undo, self.session.store, token)
         self._deletions.remove((token, benchmark))
-        self.dashboard.tell(f"Restored {_results(count)}.")
+        self.dashboard.tell(f"Restored {counted(count, 'result')}.")
         self.dashboard.open_benchmark(benchmark)
-
-
-def _results(count: int) -> str:
-    return f"{count:,} result{'s' * (count != 1)}"

@@ -17,7 +17,7 @@ from store.importing.options import Options, Topic
 from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.picker import Picker
 from tui.launch_fields import Field
-from tui.text import fit, plain
+from tui.text import counted, fit, plain
 from tui.transfer.form import Status, path_input
 from tui.widgets.lines import Lines
 
@@ -41,16 +41,18 @@ class ImportDialog(Dialog[str]):
         self._store = store
         self._path = path_input(placeholder="a file, a folder, or a pattern such as runs/*.csv")
         self._benchmark = text_input(placeholder="named after the file")
+        self._method = text_input(placeholder="where a file does not name one")
         self._list, self._status = Lines("understood", self._explain), Status()
         self._answers: dict[Topic, str] = {}
         self._plan: Plan | None = None
         self._lines: list[Line] = []
-        self._planned_for = ("", "")
+        self._planned_for = ("", "", "")
         self._is_saving = False
 
     def body(self) -> ComposeResult:
         yield Field("path", self._path)
         yield Field("benchmark", self._benchmark)
+        yield Field("method", self._method)
         yield self._list
         yield self._status
 
@@ -82,8 +84,13 @@ class ImportDialog(Dialog[str]):
             self.app.push_screen(picker, partial(self._correct, line))
 
     @property
-    def _typed(self) -> tuple[str, str]:
-        return self._path.value.strip(), self._benchmark.value.strip()
+    def _typed(self) -> tuple[str, str, str]:
+        return self._path.value.strip(), self._benchmark.value.strip(), self._method.value.strip()
+
+    @property
+    def _options(self) -> Options:
+        method = self._planned_for[2]
+        return Options(self._answers | ({("method", ""): method} if method else {}))
 
     def _correct(self, line: "Line", choice: str | None) -> None:
         if choice is not None:
@@ -101,7 +108,7 @@ class ImportDialog(Dialog[str]):
 
     async def _replan(self, stay: bool) -> None:
         try:
-            plan, lines = await asyncio.to_thread(_prepare, self._store, *self._planned_for, dict(self._answers))
+            plan, lines = await asyncio.to_thread(_prepare, self._store, *self._planned_for[:2], self._options)
         except (StoreError, OSError) as problem:
             self._answers = {}
             self._show(None, [])
@@ -120,7 +127,7 @@ class ImportDialog(Dialog[str]):
 
         self._status.say("Scoring the margins…" if any(item.ensembles for item in plan.ready) else "Importing…")
         try:
-            outcomes = await asyncio.to_thread(carry_out, self._store, plan, Options(dict(self._answers)))
+            outcomes = await asyncio.to_thread(carry_out, self._store, plan, self._options)
         except (StoreError, OSError) as problem:
             self._status.say(problem, is_error=True)
             return
@@ -130,7 +137,7 @@ class ImportDialog(Dialog[str]):
             self._show(plan, review(plan))
             return
         changed = sum(len(each.item) for each in outcomes if each.change in ("added", "replaced"))
-        self.notify(f"Imported {changed:,} result{'s' * (changed != 1)}." if changed else "Imported already.")
+        self.notify(f"Imported {counted(changed, 'result')}." if changed else "Imported already.")
         for item in plan.refused[:3]:
             self.notify(plain(f"Not imported: {item.path.name}: {item.problem}"), severity="error", markup=False)
         if self.is_active:
@@ -176,7 +183,7 @@ class _Asking(Picker):
         yield self._question
 
 
-def _prepare(store: Store, typed: str, benchmark: str, answers: dict[Topic, str]) -> "tuple[Plan, list[Line]]":
+def _prepare(store: Store, typed: str, benchmark: str, options: Options) -> "tuple[Plan, list[Line]]":
     """Runs in a thread, imports included."""
     from tui.transfer.review import review
     from tui.transfer.steps import prepare
@@ -184,5 +191,5 @@ def _prepare(store: Store, typed: str, benchmark: str, answers: dict[Topic, str]
     # A file dropped on a terminal arrives in quotes.
     name = str(Path.home()) + typed[1:] if typed.partition("/")[0] == "~" else typed.strip("'\"")
     names = [name] if Path(name).exists() else sorted(glob(name, recursive=True)) or [name]  # noqa: PTH207
-    plan = prepare(store, list(map(Path, names)), Options(answers), benchmark or None)
+    plan = prepare(store, list(map(Path, names)), options, benchmark or None)
     return plan, review(plan)

@@ -9,6 +9,7 @@ from store.importing.plan import Item, Plan
 from store.importing.spellings import METRICS
 from store.importing.summary import Finding, findings
 from tui.dialogs.picker import Choice
+from tui.text import counted
 
 Correction = tuple[Topic, str]
 
@@ -44,7 +45,7 @@ def review(plan: Plan) -> list[Line]:
     lines = [_refusal(item) for item in plan.refused]
     if ready := plan.ready:
         results, names = sum(map(len, ready)), ", ".join(dict.fromkeys(item.benchmark for item in ready))
-        lines.insert(0, Line("import", f"{results:,} result{'s' * (results != 1)} into {names}"))
+        lines.insert(0, Line("import", f"{counted(results, 'result')} into {names}"))
     explained: list[list[Finding]] = []
     for item in ready:
         lines.append(_file(item))

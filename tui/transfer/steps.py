@@ -10,9 +10,11 @@ from pathlib import Path
 from engine.jobs.launch import python_path
 from store.database import Store
 from store.errors import StoreError
+from store.importing.destinations import choose_benchmarks
 from store.importing.options import Options
 from store.importing.plan import Item, Plan, make_plan
-from store.importing.saving import Outcome, choose_benchmarks, save_bundle, save_tables
+from store.importing.saving import Outcome, save_tables
+from store.importing.saving_bundles import save_bundle
 
 
 def prepare(store: Store, paths: Sequence[Path], options: Options, benchmark: str | None = None) -> Plan:

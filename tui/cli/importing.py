@@ -1,4 +1,4 @@
-"""The commands that bring results in and hand them on."""
+"""The command that brings results in."""
 
 import sys
 from collections.abc import Collection
@@ -122,12 +122,12 @@ def _ask(path: Path, question: "Question", options: "Options") -> None:
 def _print_understood(plan: "Plan", changes: list[str]) -> None:
     """Files that are understood alike are explained once."""
     from store.importing.summary import as_lines
-    from tui.text import plain
+    from tui.text import counted, plain
 
     explained: list[list[str]] = []
     for item, change in zip(plan.ready, changes, strict=True):
         lines = as_lines(item)
-        count = f"{len(item):,} result{'s' * (len(item) != 1)}"
+        count = counted(len(item), "result")
         print(plain(f"{_short(item.path)}: {count} for {item.benchmark} ({change})"))
         if lines not in explained:
             explained.append(lines)
@@ -148,34 +148,3 @@ def _short(path: Path) -> str:
     from store.importing.plan import readable
 
     return readable(path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path)
-
-
-def export(
-    benchmark: Annotated[str, typer.Argument(help="An id from `benchmarks`.")],
-    file: Annotated[
-        Path | None,
-        typer.Argument(help="Default: <benchmark>.unlearn. A .csv, .json, .md or .tex gets the table alone."),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False,
-    output: FormatOption = Format.TABLE,
-) -> None:
-    """Write a benchmark, with its margins, to one file that `import` reads."""
-    from store.board import load_board
-    from store.bundle import SUFFIX, default_name, write_bundle
-    from store.database import Store
-    from store.files import write_whole
-    from store.ranking import Ranking, View
-    from store.view_export import SUFFIXES, export_view
-
-    path, name = (file or Path()).expanduser(), default_name(benchmark) + SUFFIX
-    path = path / name if path.is_dir() else path
-    if path.exists() and not force:
-        raise StoreError(f"{path} exists. Name another file, or add --force.")
-    if form := next((form for form, suffix in SUFFIXES.items() if suffix == path.suffix.lower()), None):
-        ranking = Ranking(load_board(Store(), benchmark), View())
-        write_whole(path, export_view(ranking, form).encode())
-        results = len(ranking)
-    else:
-        results = len(write_bundle(Store(), benchmark, path).results)
-    record = {"file": str(path), "results": results, "bytes": path.stat().st_size}
-    print_json(record) if output is Format.JSON else print_records([record], list(record), output)
