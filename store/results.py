@@ -18,6 +18,7 @@ ROLES = ("method", "original", "retrain")
 UNRANKABLE_FLAGS = ("diverged", "unreliable")
 FLAGS = (*UNRANKABLE_FLAGS, "collapsed", "estimate")
 """The gravest first."""
+_ROWS_IN_A_STATEMENT = 2000
 
 
 @dataclass(frozen=True)
@@ -185,12 +186,14 @@ def set_direction(store: Store, benchmark: str, key: str, direction: Direction, 
 
 
 def _insert(connection: Connection, table: str, benchmark: str, columns: list[str], rows: list[dict[str, Any]]) -> None:
-    """One statement for all the rows, which travel as JSON."""
-    if rows:
-        types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()}
-        shape = json.dumps([{column: types[column] for column in columns}])
+    """The rows travel as JSON, which DuckDB takes far sooner than Python's dictionaries."""
+    if not rows:
+        return
+    types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()}
+    shape = json.dumps([{column: types[column] for column in columns}])
+    for start in range(0, len(rows), _ROWS_IN_A_STATEMENT):
         connection.execute(
             f"INSERT INTO {table} BY NAME SELECT ? AS benchmark, unnest(row) "
             f"FROM (SELECT unnest(from_json_strict(?, '{shape}')) AS row)",
-            [benchmark, json.dumps(rows, allow_nan=False)],
+            [benchmark, json.dumps(rows[start : start + _ROWS_IN_A_STATEMENT], allow_nan=False)],
         )

@@ -26,9 +26,22 @@ def test_the_engine_needs_only_torch_and_numpy():
     assert not others & imported_by(script)
 
 
-@pytest.mark.parametrize("arguments", ["--help", "benchmarks", "rank muse", "jobs", "methods", "cache"])
-def test_quick_commands_import_neither_torch_nor_textual(store, arguments):
+@pytest.mark.parametrize(
+    ("arguments", "also_not"),
+    [
+        ("--help", {"duckdb", "polars", "numpy"}),
+        ("benchmarks", {"polars", "numpy"}),
+        ("rank muse", {"numpy", "pyarrow"}),
+        ("jobs", {"polars"}),
+        ("methods", {"polars"}),
+        ("cache", {"duckdb", "polars", "numpy"}),
+    ],
+)
+def test_quick_commands_import_neither_torch_nor_textual(request, arguments, also_not):
+    """Even on a fresh machine; but there `methods` asks a subprocess that does, so it gets a store in use."""
+    if arguments == "methods":
+        request.getfixturevalue("store")
     command = cli_command(arguments, {"PYTHONPROFILEIMPORTTIME": "1"})
     log = subprocess.run(**command, capture_output=True, text=True, check=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "typer" in modules and not {"torch", "textual"} & modules
+    assert "typer" in modules and not {"torch", "textual", *also_not} & modules

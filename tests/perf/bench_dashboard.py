@@ -14,14 +14,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from engine.jobs.catalog import load_catalog
-from store.database import Store
-from store.metrics import Direction, Metric, known_metrics
-from store.results import Benchmark, save_benchmark
 from tests.helpers import cli_command
+from tests.perf.stores import make_store
 from tests.perf.timing import compile_as_installed, faster, heading, within
 
-KEYS = ["klom", "acc_forget", "acc_retain", "acc_val", "cost"]
+SCREENS = [
+    ("metric picker", "m", "Rank by"),
+    ("filter picker", "f", "Keep the results"),
+    ("details", "\r", "y copy"),
+    ("mark two and compare", "  c", "Compare"),
+    ("export form", "e", "rows on show"),
+    ("fold seeds", "z", "seeds folded"),
+    ("trade-off", "3", "beaten"),
+    ("a step on the trade-off", "l", "○"),
+    ("jobs", "4", "No jobs"),
+]
+"""What is opened, its keys, and a text that shows that it is there."""
 EMPTY_APP = """
 import duckdb, polars
 from textual.app import App
@@ -45,28 +53,6 @@ class Stock(App):
         self.query_one(DataTable).clear().add_rows(ROWS)
 Stock().run()
 """
-
-
-def make_store(home, benchmarks, results, keys=KEYS):
-    """The dashboard opens on the first benchmark."""
-    store = Store(home)
-    metrics = known_metrics(keys) if keys is KEYS else [Metric(key, key, direction=Direction.LOWER) for key in keys]
-    query = """
-        INSERT INTO results BY NAME
-        SELECT $1 AS benchmark, substr(md5(i::VARCHAR), 1, 16) AS id, 'group ' || i % 2 AS "group",
-            ['scrub', 'finetune', 'salun', 'npo', 'delete', 'fisher', 'ssd'][1 + i % 7] AS method,
-            CASE i WHEN 0 THEN 'retrain' WHEN 1 THEN 'original' ELSE 'method' END AS role, 'imported' AS source,
-            MAP {'lr': (i % 97 / 1000)::VARCHAR, 'epochs': (i % 11)::VARCHAR, 'seed': (i % 5)::VARCHAR} AS config,
-            map($2, list_transform($2, lambda key: hash(key, i) % 10000 / 100)) AS metrics,
-            '' AS flags, '{"file": "sweep.csv", "line": ' || i || '}' AS details
-        FROM range($3) AS numbers(i)
-    """
-    with store.write("results") as connection:
-        for number in range(benchmarks):
-            name = save_benchmark(connection, Benchmark(f"sweep-{number}", f"sweep {number}", "imported"), metrics)
-            connection.execute(query, [name, keys, results])
-    load_catalog(store)
-    return cli_command([], {"UNLEARN_TUI_HOME": str(home)})
 
 
 class Terminal:
@@ -135,6 +121,10 @@ def key_presses(command):
         faster("filter key, 100,000 results (median)", median(typed), stock, target=20)
         faster("filter key, 100,000 results (slowest)", max(typed), stock, target=20)
         faster("page down, 100,000 results", median(paged), stock, target=20)
+        for name, keys, text in SCREENS:
+            print(f"{name}, 100,000 results: {screen.time(keys, text) * 1000:.0f} ms")
+            screen.drain()
+            os.write(screen.descriptor, b"" if name == "trade-off" else b"\x1b")
         screen.drain(2)
         before, start = screen.cpu_seconds(), time.perf_counter()
         sent = screen.drain(10)
@@ -147,14 +137,17 @@ def main():
     heading("Dashboard")
     compile_as_installed()
     stores = {
-        "1,000 results": (1, 1000),
-        "100,000 results": (1, 100_000),
-        "1,000,000 results in 10 benchmarks": (10, 100_000),
-        "1,000,000 results in one": (1, 1_000_000),
-        "1,000 results of 2,000 metrics": (1, 1000, [f"metric_{number}" for number in range(2000)]),
+        "1,000 results": {"results": 1000},
+        "100,000 results": {"results": 100_000},
+        "1,000,000 results in 10 benchmarks": {"results": 100_000, "benchmarks": 10},
+        "1,000,000 results in one": {"results": 1_000_000},
+        "1,000 results of 2,000 metrics": {"results": 1000, "metrics": 2000},
+        "50,000 results in 5,000 groups": {"results": 50_000, "groups": 5000},
+        "500 benchmarks and 10,000 jobs": {"results": 20, "benchmarks": 500, "jobs": 10_000},
     }
     with tempfile.TemporaryDirectory() as folder:
-        commands = {name: make_store(Path(folder, str(at)), *shape) for at, (name, shape) in enumerate(stores.items())}
+        homes = {name: make_store(Path(folder, name), **shape).home for name, shape in stores.items()}
+        commands = {name: cli_command([], {"UNLEARN_TUI_HOME": str(home)}) for name, home in homes.items()}
         for name, command in commands.items():
             pairs = [
                 (first_paint(command, "method"), first_paint({"args": [sys.executable, "-c", EMPTY_APP]}, "painted"))

@@ -123,3 +123,32 @@ def test_margins_go_only_when_no_result_names_them(store, monkeypatch):
     margins.remove_unnamed_margins(store)
     with pytest.raises(StoreError, match="missing"):
         margins.load_split(store, own, "forget")
+
+
+def test_a_corrupt_or_foreign_file_gets_a_message(store):
+    content = store.path.read_bytes()
+    store.path.write_bytes(content[:13_000] + b"x" * (len(content) - 13_000))
+    with pytest.raises(StoreError, match="Corrupt"):
+        list_benchmarks(store)
+    store.path.unlink()
+    duckdb.connect(store.path).close()
+    with pytest.raises(StoreError, match="meta does not exist"):
+        list_benchmarks(store)
+
+
+def test_a_folder_that_duckdb_would_take_for_a_url_is_refused(tmp_path):
+    with pytest.raises(StoreError, match="UNLEARN_TUI_HOME"):
+        list_benchmarks(Store(tmp_path / "why?"))
+
+
+def test_a_reader_sees_what_a_killed_writer_had_committed(store):
+    add_results(store, [result("before", klom=1)])
+    script = "import duckdb, os, sys; c = duckdb.connect(sys.argv[1]); c.execute(sys.argv[2]); os._exit(0)"
+    subprocess.run([sys.executable, "-c", script, store.path, "UPDATE results SET method = 'after'"], check=True)
+    assert store.path.with_suffix(".duckdb.wal").exists() and methods_in(store) == ["after"]
+
+
+def test_many_results_keep_their_order(store):
+    names = [f"m{at}" for at in range(4500)]
+    add_results(store, [result(name, klom=1) for name in names])
+    assert methods_in(store) == names

@@ -40,7 +40,10 @@ async def test_filtering_as_you_type(store):
         await user.opens("muse")
         await user.type("mpriv", "enter")
         await user.sees("PrivLeak →0")
-        await user.type("/meth", "tab")
+        await user.type("/meth")
+        await user.sees("tab  method:")
+        await user.until(lambda: user.screen.count("method:") == 2)
+        await user.press("tab")
         await user.type("mox alpha>")
         await user.sees("method:mox alpha>", "needs a value")
         assert user.methods == ["MOX"] * 7
@@ -179,3 +182,12 @@ async def test_moving_through_a_long_table(store):
         await user.sees("m699", "g99", "row 700")
         await user.press("pageup", "g")
         await user.sees("m0", "g0", "row 1")
+
+
+async def test_a_name_and_a_flag_in_the_middle_of_a_long_group_get_room(store):
+    results = [result(f"m{at}", klom=at) for at in range(100)]
+    results[50:52] = [result("the-longest-name", klom=50), result("m51", flags=("estimate",), klom=51)]
+    add_results(store, results)
+    async with dashboard(store, (100, 30)) as user:
+        await user.press("pagedown", "pagedown", "pagedown")
+        await user.sees("the-longest-name", "estimate")

@@ -28,6 +28,17 @@ async def test_the_import_form_asks_takes_corrections_and_imports(store, tmp_pat
         assert (board.values("acc_forget").to_list(), board.metrics["drift"].arrow) == ([2.5, 10], "↓")
 
 
+async def test_the_import_form_names_the_method_of_a_file_that_does_not(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("lr,RA\n0.1,90\n")
+    async with dashboard(store, (80, 24)) as user:
+        await user.press("i")
+        await user.burst(*"a.csv", "tab", "tab", *"ours", "enter")
+        await user.sees("1 result into a", "enter read")
+        await user.press("enter")
+        await user.until(lambda: user.methods == ["ours"], 20)
+
+
 async def test_the_export_form_writes_copies_and_asks_before_overwriting(store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (old := tmp_path / "cifar10-df.tex").write_text("mine")

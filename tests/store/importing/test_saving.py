@@ -1,5 +1,6 @@
 """Importing again, importing corrections, and where files go."""
 
+import numpy as np
 import pytest
 
 from store import deletion
@@ -73,3 +74,24 @@ def test_a_folder_of_runs_is_one_benchmark(store, write, bring):
     board = bring(write('{"acc_retain": 80, "lr": 0.1}', "sweep/npo.json").parent)
     assert [each.method for each in board.results] == ["ga", "npo"]
     assert [each.id for each in list_benchmarks(store) if each.source == "imported"] == ["sweep"]
+
+
+def test_stray_arrays_and_histories_in_a_folder_are_passed_over(write, bring):
+    folder = write(TABLE, "runs/study.csv").parent
+    write('{"loss": [3, 2, 1], "acc": [0.5]}', "runs/history.json")
+    np.save(folder / "confusion.npy", np.eye(3))
+    assert [each.method for each in bring(folder).results] == ["GA", "FT"]
+    (folder / "confusion.npy").rename(folder / "ga_margins.npy")
+    with pytest.raises(StoreError, match="oracles"):
+        bring(folder)
+
+
+@pytest.mark.parametrize(("other", "last"), [("b'\"; ü", "1.5"), ("DRIFT", "1.5"), ("gap", "")])
+def test_a_long_table_keeps_its_names_and_gaps_beside_a_short_one(write, bring, other, last):
+    quoted = other.replace('"', '""')
+    rows = "".join(f"m{at % 2},{at},{at}.25,1.5\n" for at in range(2500))
+    long = write(f'method,seed,drift,"{quoted}"\n{rows}m0,2500,0.75,{last}\n', "long.csv")
+    results = bring(long, write(TABLE), benchmark="both", column={other: "metric"}).results
+    assert (results[7].config, results[7].metrics) == ({"seed": 7}, {"drift": 7.25, other: 1.5})
+    assert results[2500].metrics == {"drift": 0.75} | ({other: 1.5} if last else {})
+    assert [each.method for each in results[2501:]] == ["GA", "FT"]
