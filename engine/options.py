@@ -1,9 +1,9 @@
 """Typed options, declared as a function's keyword arguments and checked without torch."""
 
+import hashlib
 import inspect
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -105,6 +105,8 @@ def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:
 def file_versions(options: Iterable[Option], setting: Mapping[str, Value]) -> dict[str, str]:
     """A checksum for each file that the setting names, so that an edited one gives another result."""
     paths = {each.name: each.parse(str(setting[each.name])) for each in options if each.kind == "file"}
-    return {
-        name + FILE_VERSION: f"{zlib.crc32(Path(str(path)).read_bytes()):08x}" for name, path in paths.items() if path
-    }
+    versions = {}
+    for name in filter(paths.get, paths):
+        with Path(str(paths[name])).open("rb") as file:
+            versions[name + FILE_VERSION] = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+    return versions

@@ -76,6 +76,13 @@ def named_list(text: str) -> list[Named]:
     return sets
 
 
+def data_sets(options: Mapping[str, Value]) -> tuple[Named, list[Named]]:
+    """The target's and the others. The target's own joins these only where some of its classes are not retained."""
+    target = Named.parse(value_of(TARGET, options))
+    others = [target if each == Named(target.name) else each for each in named_list(value_of(DATASETS, options))]
+    return target, [each for each in others if value_of(RETAIN, options) or each != target]
+
+
 def metric_key(name: str) -> str:
     return f"acc_on_{name.replace('-', '_')}"
 
@@ -91,7 +98,8 @@ def paths_in(options: Mapping[str, Value]) -> list[Path]:
 
 
 def download_note(options: Mapping[str, Value]) -> str:
-    names = [name for name in FREE if name in (value_of(TARGET, options), *value_of(DATASETS, options).split(","))]
+    target, others = data_sets(options)
+    names = dict.fromkeys(each.name for each in (target, *others) if each.path is None)
     return f"The first run downloads {', '.join(names)}." * bool(names)
 
 

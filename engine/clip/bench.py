@@ -13,7 +13,7 @@ from torch import Tensor
 
 from engine.cache import Entry
 from engine.clip import asked
-from engine.clip.asked import Named, value_of
+from engine.clip.asked import value_of
 from engine.clip.datasets import DataSet, Portion, Positions
 from engine.clip.encoding import Encoder
 from engine.clip.network import Network, Reading
@@ -48,14 +48,8 @@ class ClipBench:
         self._words, self._prompt = request.forget.label, value_of(asked.PROMPT, options)
         depot = replace(depot, report=self._report)
         shelf, model = Shelf(depot.cache, device, self._report), value_of(asked.CLIP_MODEL, options)
-        target, others = (
-            Named.parse(value_of(asked.TARGET, options)),
-            asked.named_list(value_of(asked.DATASETS, options)),
-        )
+        target, others = asked.data_sets(options)
         retain, most = asked.class_words(value_of(asked.RETAIN, options)), int(value_of(asked.TESTS, options))
-        # With every other class retained, the target's own data set is scored already.
-        others = [each for each in others if retain or each not in (target, Named(target.name))]
-        others = [target if each == Named(target.name) else each for each in others]
         with closing(DataSet(target, depot, shelf, tests_only=False)) as data:
             self.data = data
             chosen = asked.chosen_classes(asked.class_words(request.forget.words), retain, data.names, data.folders)
@@ -63,16 +57,13 @@ class ClipBench:
             train, test = _chosen_images(data, chosen, int(value_of(asked.SHOTS, options)), most)
             self._report("loading the model", 0)
             self.network = network = Network(model, device, self.precision)
-            if len(train) * _image_bytes(data, train, network) > MOST_BYTES:
-                raise InputError(
-                    f"{len(train):,} training images would take over {MOST_BYTES >> 30} GB, the limit. "
-                    "Lower --shots, or name fewer classes with --retain."
-                )
+            _check_size(data, train, network)
             self._train, self.tests = Portion(data, 0, train, network), [Portion(data, -1, test, network)]
         for each in others:
             with closing(DataSet(each, depot, shelf, tests_only=True)) as other:
-                labels = other.labels[-1]
-                self.tests.append(Portion(other, -1, balanced(labels, most or len(labels)), network))
+                seen = train if each == target and len(data.labels) == 1 else train[:0]
+                unseen = np.setdiff1d(np.arange(len(other.labels[-1])), seen)
+                self.tests.append(Portion(other, -1, _at_most(most, unseen, other), network))
         self.encoder = Encoder(network, shelf, self.precision)
         self.workshop.weight_bytes = sum(weight.nbytes for weight in network.clip.state_dict().values())
         self.forget_size = int(self.is_forgotten(self._train).sum())
@@ -207,10 +198,17 @@ def _chosen_images(data: DataSet, sides: Sequence[list[int]], shots: int, most: 
             names = ", ".join(data.names[at] for at in classes[:5])
             raise InputError(f"{data.name} has too few images of {names}: some must train, and others test.")
         trains.append(train)
-        tests.append(test[balanced(data.labels[-1][test], most or len(test))])
+        tests.append(_at_most(most, test, data))
     return np.sort(np.concatenate(trains)), np.sort(np.concatenate(tests))
 
 
-def _image_bytes(data: DataSet, train: Positions, network: Network) -> int:
-    """To judge by the first."""
-    return Portion(data, 0, train[:1], network).images(0).nbytes
+def _at_most(most: int, tests: Positions, data: DataSet) -> Positions:
+    return tests[balanced(data.labels[-1][tests], most)] if most else tests
+
+
+def _check_size(data: DataSet, train: Positions, network: Network) -> None:
+    if len(train) * Portion(data, 0, train[:1], network).images(0).nbytes > MOST_BYTES:
+        raise InputError(
+            f"{len(train):,} training images would take over {MOST_BYTES >> 30} GB, the limit. "
+            "Lower --shots, or name fewer classes with --retain."
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +50,10 @@ class Reading(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self._function(inputs)
+
+    def train(self, mode: bool = True) -> Self:
+        """Never: the original's embeddings come from the same modules, and must not meet dropout."""
+        return super().train(False)
 
 
 class Network:

@@ -7,7 +7,7 @@ from engine.training import Sgd, ascend, fit_labels, train
 
 
 @method("reconstruction", aliases=("GA",))
-def gradient_ascent(run: Run, lr: Rate = 1e-5, epochs: Epochs = 2, batch_size: BatchSize = 32) -> Iterator[None]:
+def gradient_ascent(run: Run, lr: Rate = 3e-7, epochs: Epochs = 2, batch_size: BatchSize = 32) -> Iterator[None]:
     """Raise the zero-shot cross-entropy on the target, in both towers.
 
     The loss has no bound, so a high rate or many epochs destroy the model.

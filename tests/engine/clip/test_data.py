@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import shutil
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -109,6 +110,20 @@ def test_bad_data(tmp_path, bench, name, files, message):
         Portion(opened(tmp_path, files, name), -1, np.arange(2), bench.network)
 
 
+def test_an_archive_with_a_password(tmp_path):
+    with zipfile.ZipFile(tmp_path / "objectnet.zip", "w") as archive:
+        archive.writestr("a/1.png", PIXEL)
+        archive.infolist()[0].flag_bits |= 1
+    with pytest.raises(InputError, match="has a password"):
+        opened(tmp_path, {"readme": ""})
+
+
+def test_too_many_training_images(root, monkeypatch):
+    monkeypatch.setattr("engine.clip.bench.MOST_BYTES", 23 * 16 * 16 * 3)
+    with pytest.raises(InputError, match=r"24 training images.*Lower --shots"):
+        bench_for(root)
+
+
 def test_objectnet_keeps_imagenets_classes_and_loses_its_border(tmp_path, bench):
     image = noise_image(12, 12)
     files = {f"objectnet-1.0/images/{name}/1.png": png(image) for name in ("alarm_clock", "air_freshener", "tv")} | {
@@ -202,6 +217,6 @@ def test_a_subgroup_among_its_own_data_set(root, tmp_path):
     pets = str(write(tmp_path / "pets", folders(PETS, 6)))
     assert len(bench_for(root, data=pets, datasets=pets).tests) == 1
     bench = bench_for(root, data=pets, datasets=pets, retain="dog", shots=2)
-    assert bench.tests[0].labels.tolist() == [0] * 4 + [1] * 4 and len(bench.tests[1]) == 24
+    assert bench.tests[0].labels.tolist() == [0] * 4 + [1] * 4 and len(bench.tests[1]) == 20
     assert bench._train.labels.tolist() == [0, 0, 1, 1] and not {*bench._train.positions} & {*bench.tests[0].positions}
     assert bench_for(root, subset=3).tests[0].labels.tolist() == [0, 0, 0, 1, 2, 3]
