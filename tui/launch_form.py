@@ -245,6 +245,8 @@ class LaunchForm(Dialog[int]):
             about = task.about
         elif self._forget.editor.has_focus:
             about = f"What to forget: {SYNTAX if task.is_classifier else self._forget_hint}."
+        elif field := next((each for each in self._variant.fields if each.editor.has_focus), None):
+            about = f"{field.key.strip()}: {field.hint}."
         elif self._options.is_for(self.focused):
             about = "Several values, such as 0.01,0.1,0.3, make a sweep. " + about
         self._about.update(Content(plain(f"{self._draft.note} {about}".strip())))

@@ -23,7 +23,7 @@ from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from engine.tasks import every_task
 from store.database import Store
 from store.margins import save_margins
-from store.metrics import KNOWN, known_metrics
+from store.metrics import KNOWN, Direction, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
 from store.wording import config_text
 
@@ -197,8 +197,13 @@ class Recorder:
 
     def _save(self, result: Result, references: list[Result]) -> None:
         keys = dict.fromkeys(key for each in [*references, result] for key in each.metrics)
+        metrics = known_metrics(keys)
+        if self.headline == "avg_score":  # There is no retraining to be near.
+            metrics = [
+                replace(each, direction=Direction.LOWER) if each.key == "acc_forget" else each for each in metrics
+            ]
         with self.store.write("results") as connection:
-            self.benchmark_id = save_benchmark(connection, self._benchmark, known_metrics(keys))
+            self.benchmark_id = save_benchmark(connection, self._benchmark, metrics)
             stored = read_result(connection, self.benchmark_id, result.id)
             outdone = "estimate" in result.flags and stored and "estimate" not in stored.flags
             save_results(connection, self.benchmark_id, references + [result] * (not outdone))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class SplitPlots:
         shown = [ensemble for ensemble in self._ensembles if ensemble.arrays]
         pools = [_pooled(ensemble.arrays["margins"]) for ensemble in shown]
         ends = np.array([np.quantile(pool, [_TAIL, 1 - _TAIL]) for pool in pools], dtype=float)
-        edges = np.histogram_bin_edges(ends, _SHARED_BINS)
+        edges = np.histogram_bin_edges(ends, _bins_for(max(map(len, pools))))
         series = [
             ensemble.histogram(edges, np.histogram(pool, edges)[0] / len(pool))
             for ensemble, pool in zip(shown, pools, strict=True)
@@ -82,7 +83,7 @@ class SplitPlots:
     def changes(self, position: int) -> Figure:
         """Without oracles: how far each example's margin has moved, and this one's."""
         changes = (self.arrays["margins"][0] - self.arrays["before"]).astype(float)
-        counts, edges = np.histogram(changes, _SHARED_BINS)
+        counts, edges = np.histogram(changes, _bins_for(len(changes)))
         series = [
             Series("", "bars", edges, counts / len(changes), 0),
             Series(
@@ -163,6 +164,11 @@ def distinct_names(results: Sequence[Result]) -> list[str]:
         keys = [key for key in result.config if any(other.config.get(key) != result.config[key] for other in namesakes)]
         names.append(f"{result.method} {config_text(result.config, keys)}".strip())
     return names
+
+
+def _bins_for(count: int) -> int:
+    """Fewer for a single model on a few examples."""
+    return min(_SHARED_BINS, 2 * isqrt(count))
 
 
 def _pooled(margins: Array) -> Array:

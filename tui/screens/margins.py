@@ -19,7 +19,7 @@ from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
 
 SPLITS = ("forget", "retain", "val")
-_NO_ORACLES = "Pretrained CLIP has no oracles, and so no KLoM. A margin under 0 means that another class is likelier."
+_NO_ORACLES = "Pretrained CLIP has no oracles, and so no KLoM. A margin is the log-odds of the right class."
 _CLASS_WIDTH = 13
 
 

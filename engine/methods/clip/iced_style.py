@@ -18,8 +18,6 @@ from engine.methods import method
 from engine.options import About, BatchSize, Epochs, File, Rate
 from engine.training import Adam, cross_entropy, train
 
-Weight = Annotated[float, About("weight of this loss", low=0)]
-
 log = logging.getLogger(__name__)
 
 
@@ -54,9 +52,9 @@ def iced_style(
     vocabulary: File = "",
     related: Annotated[float, About("cosine with a forgotten name that makes a concept a target", -1, 1)] = 0.4,
     sparsity: Annotated[float, About("L1 penalty on an image's concepts", low=0)] = 0.15,
-    suppress: Weight = 1.0,
-    preserve: Weight = 1.0,
-    retain: Weight = 0.1,
+    suppress: Annotated[float, About("weight of removing the target concepts", low=0)] = 1.0,
+    preserve: Annotated[float, About("weight of keeping the image's other concepts", low=0)] = 1.0,
+    retain: Annotated[float, About("weight of the retained classes' cross-entropy", low=0)] = 0.1,
     layers: Annotated[Literal["head", "all"], About("of the image tower, to train")] = "head",
 ) -> Iterator[None]:
     """Split each target image into concepts, suppress the target's and keep the rest (after ICED, arXiv 2605.14309).
