@@ -1,6 +1,5 @@
 """A task with a forget set: its originals, its oracles, and methods applied to the originals."""
 
-import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from torch import Tensor
 from engine.architecture import head_name
 from engine.cache import Cache, Entry
 from engine.catalog import Need
-from engine.cohort import Cohort, Keeping, Outputs, Report, View, Workshop
+from engine.cohort import Cohort, Keeping, Outputs, Report, View
 from engine.data import Data, Examples, Subsets
 from engine.digest import digest
 from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
@@ -27,6 +26,7 @@ from engine.precision import resolve
 from engine.preparation import Prepared, halves, linear_effect, logits_of
 from engine.request import QUICK_MODELS, Setting, unsuited
 from engine.tasks import Task
+from engine.workshop import Workshop
 
 QUICK_EXAMPLES = 2000
 """A quick run scores at most this many retain examples, and as many validation ones."""
@@ -187,10 +187,9 @@ class Bench:
         """The method's outputs, split after split. On its way it caches the runs that stop at `also_epochs`."""
         positions = self._positions(quick)
         is_sampled = len(positions) < len(self.examples)
-        stops = {epochs: self.run_key(method, setting | {"epochs": epochs}, seed) for epochs in also_epochs}
         key = self.run_key(method, setting, seed)
         start = partial(self.original_models, seed=seed)
-        train = partial(self._unlearn, method, setting, self.prepared(method, setting), stops, key)
+        train = partial(self._unlearn, method, setting, seed, list(also_epochs), self.prepared(method, setting))
         about = f"{method.info.name} on {self.forget.label}"
         # Promoting a sampled run needs its weights, to score the other examples.
         cohort = Cohort(
@@ -220,21 +219,11 @@ class Bench:
         return Ensemble(self._template, stack(members, self.device), rngs, precision=self.precision)
 
     def _unlearn(
-        self,
-        method: Method,
-        setting: Setting,
-        prepared: Prepared | None,
-        stops: dict[int, str],
-        key: str,
-        models: Ensemble,
+        self, method: Method, setting: Setting, seed: int, also: list[int], prepared: Prepared | None, models: Ensemble
     ) -> Iterator[str]:
         values = prepared.values.to(self.device) if prepared else None
         run = Unlearning(models, self.forget_examples, self.retain_examples, self.task, self.classes, values)
-        epochs = method.function(run, **setting)
-        for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
-            if epoch in stops and stops[epoch] != key:
-                yield stops[epoch]
-        yield key
+        return (self.run_key(method, each, seed) for each in method.states(run, setting, also))
 
     def _positions(self, quick: bool) -> Tensor:
         return torch.cat(list((self.quick_splits if quick else self.splits).values()))

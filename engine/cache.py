@@ -1,8 +1,10 @@
 """Where an evaluation keeps what it has computed."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+import torch
 from torch import Tensor
 
 Entry = dict[str, Tensor]
@@ -12,6 +14,11 @@ Save = tuple[str, str, dict[int, Entry]]
 KEPT = "kept"
 """The kind for weights that the user asked to keep. Dropping a key spares them."""
 WEIGHTS_PREFIX = "weights/"
+
+
+def json_tensor(data: object) -> Tensor:
+    """Plain data, in a form that can be saved beside tensors."""
+    return torch.frombuffer(bytearray(json.dumps(data).encode()), dtype=torch.uint8)
 
 
 class Cache:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import torch
 
 from engine.catalog import TaskInfo
-from engine.cohort import Keeping, Workshop
+from engine.cohort import Keeping
 from engine.downloads import Depot
 from engine.request import Request, Setting
+from engine.workshop import Workshop
 
 if TYPE_CHECKING:
     from engine.measurement import Measurement

@@ -139,14 +139,16 @@ class Scorer:
         return measurement
 
     def _cost(self, outputs: Outputs) -> dict[str, float]:
-        cost = {
-            "cost": 100 * (outputs.passes.double().mean().item() / self._retraining()),
-            "seconds": self.models * outputs.seconds.mean().item(),
-        }
+        cost = cost_of(outputs.passes, outputs.seconds, self._retraining(), self.models)
         return {key: value for key, value in cost.items() if not isnan(value)}  # Nobody timed published models.
 
     def _retraining(self) -> float:
         return self.bench.oracles(self.models).passes.double().mean().item()
+
+
+def cost_of(passes: Tensor, seconds: Tensor, retraining: float, models: int) -> dict[str, float]:
+    """From each member's, which in a quick run are fewer than `models`."""
+    return {"cost": 100 * (passes.double().mean().item() / retraining), "seconds": models * seconds.mean().item()}
 
 
 def diverged(margins: Tensor, cost: dict[str, float]) -> Measurement:

@@ -105,11 +105,18 @@ class Learned(Data):
 
 
 def learn_noise(
-    run: Unlearning, models: Ensemble, size: int, lr: float, forget_steps: int, retain_steps: int, repeats: int
+    run: Unlearning,
+    models: Ensemble,
+    retained: Sequence[int],
+    size: int,
+    lr: float,
+    forget_steps: int,
+    retain_steps: int,
+    repeats: int,
 ) -> Learned:
     """EMMN's inputs: for a forgotten class they raise the loss, and for a retained one they lower it."""
     shape, draw = run.forget.for_model(run.forget.inputs[:1]).shape[1:], Noise(models.rngs, models.device)
-    classes, learned = [*run.classes, *run.retain.labels.unique().tolist()], []
+    classes, learned = [*run.classes, *retained], []
     for label in classes:
         noise, is_forgotten = draw((size, *shape)).requires_grad_(), label in run.classes
         labels, optimiser = torch.full(noise.shape[:2], label, device=models.device), Adam([noise], lr)
@@ -118,7 +125,8 @@ def learn_noise(
             optimiser.step(_NOISE_PENALTY * noise.flatten(2).square().sum(2).mean(1) - error if is_forgotten else error)
             models.meter.tick()
         learned.append(noise.detach())
-    return Learned(torch.cat(learned, 1), torch.tensor(classes, device=models.device).repeat_interleave(size), repeats)
+    labels = torch.tensor(classes).repeat_interleave(size).to(models.device, non_blocking=True)
+    return Learned(torch.cat(learned, 1), labels, repeats)
 
 
 def fit_noise(models: Ensemble, noise: Learned, lr: float, epochs: int, batch_size: int) -> Iterator[None]:

@@ -82,7 +82,7 @@ class Workload:
         with suppress(_Enough):
             run = Unlearning(models, forget, retain, tiny, (0,), torch.zeros(sum(sizes), classes))
             finish(method.function(run, **setting) or ())
-        return scale * meter.passes / (meter.share or 1)
+        return (1 if "labels" in method.info.needs else scale) * meter.passes / (meter.share or 1)
 
 
 def _fresh(task: Task, count: int, device: torch.device, precision: str = "float32") -> Ensemble:

@@ -63,6 +63,8 @@ class GroupLayout:
         pinned = [self._ranked] if self._ranked else []
         if self._ranked and self._ranked.kind is Kind.FORGETTING and self._utility:
             pinned.append(self._utility)
+        if ranking.metric.key == "avg_score":  # A model that forgets nothing scores well too.
+            pinned += [metric for metric in metrics if metric.key == "acc_forget"]
         others = [metric for metric in metrics if metric not in pinned and metric.key not in hidden]
         values = ranking.frame["value"].slice(rows.start, len(rows)).abs()
         self._largest = cast(float, values.max() or 1.0)

@@ -1,6 +1,5 @@
 """Pretrained CLIP with classes to forget, the sets that it is scored on, and methods applied to it."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -20,7 +19,7 @@ from engine.clip.network import Network, Reading
 from engine.clip.run import Run
 from engine.clip.shelf import Shelf
 from engine.clip.towers import Towers, zero_shot
-from engine.cohort import Cohort, Keeping, View, Workshop
+from engine.cohort import Cohort, Keeping, View
 from engine.data import Examples
 from engine.digest import digest
 from engine.downloads import Depot
@@ -33,6 +32,7 @@ from engine.options import file_versions
 from engine.request import Request, Setting
 from engine.scoring.klom import margins
 from engine.tasks import Recipe, Task
+from engine.workshop import Workshop
 
 _REVISION = 1
 """Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
@@ -106,16 +106,13 @@ class ClipBench:
 
     def unlearned(self, method: Method, setting: Setting, seed: int, also: Iterable[int], keeping: Keeping) -> Entry:
         """On its way it caches the runs that stop at the epochs in `also`."""
-        key, stops = self.run_key(method, setting, seed), set(also) - {setting.get("epochs")}
 
         def train(models: Ensemble) -> Iterator[str]:
             meter = Meter(lambda share: models.meter.report(share * _METHODS_SHARE))
-            epochs = method.function(self.run_of(replace(models, meter=meter)), **setting)
-            for epoch, _ in enumerate(epochs if inspect.isgenerator(epochs) else (), start=1):
-                if epoch in stops:
-                    yield self.run_key(method, setting | {"epochs": epoch}, seed)
-            models.meter.report(_METHODS_SHARE)
-            yield key
+            for each in method.states(self.run_of(replace(models, meter=meter)), setting, list(also)):
+                if each == setting:
+                    models.meter.report(_METHODS_SHARE)
+                yield self.run_key(method, each, seed)
 
         def measure(models: Ensemble, _: Sequence[int]) -> Entry:
             start = models.meter.share
@@ -123,7 +120,7 @@ class ClipBench:
             found = self.examine(Towers(self.network, models), lambda share: models.meter.report(start + share * width))
             return {name: values[None] for name, values in found.items()}
 
-        about = f"{method.info.name} on {self._words}"
+        key, about = self.run_key(method, setting, seed), f"{method.info.name} on {self._words}"
         cohort = Cohort(key, method.info.name, about, lambda _: self.pretrained(seed), train, False)
         made = self.workshop.collect(cohort.keeping(keeping), 1, [View(f"exam-{self._exam}", measure)])
         return {name: values[0] for name, values in made.items()}

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from engine.cache import Entry
+from engine.cache import Entry, json_tensor
 from engine.clip.asked import metric_key
 from engine.clip.bench import ClipBench
 from engine.clip.datasets import PART
 from engine.clip.score import average_score
-from engine.clip.shelf import json_tensor
 from engine.cohort import Keeping
 from engine.errors import InputError
 from engine.measurement import Measurement, diverged

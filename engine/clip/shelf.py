@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.cache import Cache, Entry
+from engine.cache import Cache, Entry, json_tensor
 from engine.cohort import Report
 
 _CPU_ROOM = 2 << 30
@@ -48,7 +48,3 @@ class Shelf:
             self.check_room(values.nbytes)
             self._cache.save(key, kind, {number: {"values": values.cpu().contiguous()}})
             return values
-
-
-def json_tensor(data: object) -> Tensor:
-    return torch.frombuffer(bytearray(json.dumps(data).encode()), dtype=torch.uint8)

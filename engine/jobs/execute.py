@@ -62,8 +62,7 @@ class Executor:
 
 def _what(request: Request) -> tuple[object, ...]:
     """All of a request that its bench depends on."""
-    paths = (Path(str(value)) for value in request.task_options.values())
-    files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
+    files = tuple(stamp(path) for path in request.paths if path.is_absolute() and path.exists())
     return (
         request.task,
         str(request.task_options),

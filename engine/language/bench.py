@@ -1,6 +1,5 @@
 """A language task with a forget set: its originals, its retrained models, and methods applied to the originals."""
 
-import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import torch
 
 from engine.cache import Entry
 from engine.catalog import TaskInfo
-from engine.cohort import Cohort, Keeping, View, Workshop
+from engine.cohort import Cohort, Keeping, View
 from engine.digest import digest
 from engine.downloads import Depot
 from engine.ensemble import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
@@ -30,6 +29,7 @@ from engine.language.training import Plan, fit
 from engine.methods import Method
 from engine.request import SUBSET, Request, Setting
 from engine.scoring.floor import Floor
+from engine.workshop import Workshop
 
 _REVISION = 1
 """Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
@@ -152,11 +152,8 @@ class LanguageBench:
     def _unlearn(
         self, method: Method, setting: Setting, seed: int, also: list[float], models: Ensemble
     ) -> Iterator[str]:
-        shared, states = method.info.shared_option, method.function(self.run_of(cast(Models, models), also), **setting)
-        for epoch, state in enumerate(states if inspect.isgenerator(states) else (), start=1):
-            if (value := epoch if state is None else state) in also and value != setting[shared]:
-                yield self.run_key(method, setting | {shared: value}, seed)
-        yield self.run_key(method, setting, seed)
+        run = self.run_of(cast(Models, models), also)
+        return (self.run_key(method, each, seed) for each in method.states(run, setting, also))
 
     def _examine(self, models: Ensemble, _: Sequence[int]) -> Entry:
         return examine(cast(Models, models), self.exam)

@@ -1,6 +1,5 @@
 """Turns what the exam found into a result: MUSE's metrics and, for an ensemble, teacher-forcing KLoM."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,14 +7,14 @@ import torch
 from torch import Tensor
 
 from engine.bench import Splits
-from engine.cache import Entry
+from engine.cache import Entry, json_tensor
 from engine.cohort import Keeping
 from engine.ensemble import Stream
 from engine.errors import InputError
 from engine.language.bench import LanguageBench
 from engine.language.network import Network
 from engine.language.sequences import Tokens
-from engine.measurement import Measurement, add_floor_as_klom, add_klom, diverged
+from engine.measurement import Measurement, add_floor_as_klom, add_klom, cost_of, diverged
 from engine.methods import Method
 from engine.request import Convention, Setting
 from engine.scoring import figures
@@ -76,9 +75,8 @@ class LanguageScorer:
         by_token = klom(self._trained(Stream.ORACLES)["margins"], found["margins"], self.convention)
         for name, scores in self._by_split(by_token).items():
             pairs = [self.bench.exam.scored[name].pairs[at] for at in measurement.arrays[f"{name}/worst"].tolist()]
-            texts = json.dumps([_shown(self.bench.network, *pair) for pair in pairs]).encode()
             measurement.arrays[f"{name}/token_klom"] = scores
-            measurement.arrays[f"{name}/texts"] = torch.frombuffer(bytearray(texts), dtype=torch.uint8)
+            measurement.arrays[f"{name}/texts"] = json_tensor([_shown(self.bench.network, *pair) for pair in pairs])
         return measurement
 
     def _describe(self, found: Entry) -> Measurement:
@@ -127,8 +125,7 @@ class LanguageScorer:
         retraining = self._trained(Stream.ORACLES)["passes"].double().mean().item()
         if not retraining:
             return {"seconds": found["seconds"].sum().item()} if found["passes"].any() else {}
-        share = found["passes"].double().mean().item() / retraining
-        return {"cost": 100 * share, "seconds": self.models * found["seconds"].mean().item()}
+        return cost_of(found["passes"], found["seconds"], retraining, self.models)
 
     def _splits(self) -> Splits:
         sizes = {name: len(data) for name, data in self.bench.exam.scored.items()}

@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -16,6 +16,7 @@ from engine.data import Batch, Data, Examples, Subsets, choose
 from engine.digest import digest
 from engine.ensemble import Ensemble
 from engine.options import Value, options_of
+from engine.request import Setting
 from engine.tasks import Task
 from engine.training import over
 
@@ -55,6 +56,17 @@ class Unlearning:
 class Method:
     info: MethodInfo
     function: Function
+
+    def states(self, run: object, setting: Setting, also: Collection[Value] = ()) -> Iterator[Setting]:
+        """Runs it, and yields each setting whose result the models then hold: this one last.
+
+        Those before it have the values in `also` for the shared option.
+        """
+        shared, states = self.info.shared_option, self.function(run, **setting)
+        for epoch, state in enumerate(states or (), start=1):
+            if (value := epoch if state is None else state) in also and value != setting[shared]:
+                yield setting | {shared: value}
+        yield setting
 
 
 def method(

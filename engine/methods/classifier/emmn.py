@@ -24,6 +24,7 @@ def emmn(
 
     It reads no examples. The authors' code lacks this method, so it follows Foster et al.'s version.
     """
-    noise = learn_noise(run, run.models, noise_size, noise_lr, forget_steps, retain_steps, repeats)
+    retained = [label for label in range(run.task.classes) if label not in run.classes]
+    noise = learn_noise(run, run.models, retained, noise_size, noise_lr, forget_steps, retain_steps, repeats)
     run.models.set_batch_norm(batch_norm)
     yield from fit_noise(run.models, noise, lr, epochs, batch_size)

@@ -22,5 +22,8 @@ def emmn(
 
     It reads no images. The defaults are those for classifiers, since the leaderboard's are not known.
     """
-    noise = learn_noise(run, run.with_fixed_texts(), noise_size, noise_lr, forget_steps, retain_steps, repeats)
+    retained = run.retain.labels.unique().tolist()
+    noise = learn_noise(
+        run, run.with_fixed_texts(), retained, noise_size, noise_lr, forget_steps, retain_steps, repeats
+    )
     yield from fit_noise(run.models, noise, lr, epochs, batch_size)

@@ -284,7 +284,7 @@ def test_lip_reads_no_labels():
 
 def test_emmns_retain_noise_is_classified_as_its_class_and_forget_noise_is_not():
     run = start(bench_of("mlp"))
-    noise = learn_noise(run, run.models, 8, 0.1, 25, 30, 1)
+    noise = learn_noise(run, run.models, run.retain.labels.unique().tolist(), 8, 0.1, 25, 30, 1)
     is_right = run.models(noise.inputs).argmax(2) == noise.labels
     assert not is_right[:, noise.labels == 3].any() and is_right[:, noise.labels != 3].all()
 

@@ -8,6 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from engine import perturbing
 from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
 from engine.evaluation import evaluate
 from engine.marking import Marks
@@ -48,6 +49,12 @@ def unlearning(task, precision):
     return Unlearning(models, train[:4], train[4:], task, (3,), torch.empty(12, task.classes, device=DEVICE))
 
 
+def host_generator(device):
+    """The meta device has no generator of its own."""
+    assert device == DEVICE
+    return torch.Generator()
+
+
 @pytest.fixture(scope="module")
 def cnn():
     task = cnn_task()
@@ -71,7 +78,8 @@ def test_the_check_finds_each_kind_of_fault(fault):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_methods(name, cnn):
+def test_methods(name, cnn, monkeypatch):
+    monkeypatch.setattr(perturbing, "torch", SimpleNamespace(**vars(torch) | {"Generator": host_generator}))
     for task, precision in ((cnn, "bfloat16"), (DIGITS, "float32")):
         run = unlearning(task, precision)
         with Strict():

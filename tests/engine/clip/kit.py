@@ -22,7 +22,7 @@ TOWERS = {
 }
 # Few steps, at rates that suit so small a model.
 SHORT = {
-    "finetune": {"lr": 1e-3, "epochs": 1},
+    "finetune": {"lr": 1e-5, "epochs": 1},
     "gradient-ascent": {"lr": 1e-3, "epochs": 1},
     "lip": {"draws": 2},
     "emmn": {"epochs": 1, "repeats": 1, "noise_size": 2, "forget_steps": 2, "retain_steps": 2},

@@ -83,7 +83,7 @@ def test_a_gpu_repeats_itself(root, name):
 
 def test_a_small_step_of_ascent_raises_the_forget_loss_and_finetuning_lowers_the_retain_loss(bench):
     before = start(bench)
-    ascended, tuned = (applied(start(bench), name, lr=1e-3) for name in ("gradient-ascent", "finetune"))
+    ascended, tuned = (applied(start(bench), name) for name in ("gradient-ascent", "finetune"))
     assert loss(ascended, before.forget) > loss(before, before.forget)
     assert loss(tuned, before.retain) < loss(before, before.retain)
     assert {name.startswith(IMAGE) for name in changed(tuned)} == {True, False}
@@ -115,7 +115,7 @@ def test_lip_ignores_labels_and_leaves_the_text_tower(bench):
 
 def test_emmns_retain_noise_is_classified_as_its_class_and_forget_noise_is_not(bench):
     run = start(bench)
-    noise = learn_noise(run, run.with_fixed_texts(), 4, 0.1, 25, 30, 1)
+    noise = learn_noise(run, run.with_fixed_texts(), [1, 2, 3], 4, 0.1, 25, 30, 1)
     is_right = run.models(noise.inputs)[0].argmax(1) == noise.labels
     assert not is_right[noise.labels == 0].any() and is_right[noise.labels != 0].float().mean() > 0.9
 
