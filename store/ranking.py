@@ -13,7 +13,7 @@ import polars as pl
 from store.board import Board
 from store.differences import differing_keys
 from store.filters import matches
-from store.metrics import Direction, Metric
+from store.metrics import AVERAGE_SCORE, Direction, Metric
 from store.results import UNRANKABLE_FLAGS, Result
 
 
@@ -162,16 +162,21 @@ class Ranking:
             }
         )
 
+    def _passes_filter(self) -> pl.Series:
+        """Average Score misleads without the original's, so that stays with whatever is left of its group."""
+        passes = matches(self.board, self.view.filter)
+        if self.metric.key != AVERAGE_SCORE:
+            return passes
+        stays = pl.col("passes") | (~pl.col("is_method") & pl.col("passes").any().over("group"))
+        return self.board.keys.with_columns(passes=passes).select(stays).to_series()
+
     def _unfolded(self) -> pl.DataFrame:
         """The board is sorted once for each metric, so that a filter only has to pick rows out."""
-        board, query = self.board, self.view.filter
-        frame = board.remembered(("ordered", self.metric), lambda: self._ordered(board.keys))
-        return frame.filter(matches(board, query).gather(frame["position"])) if query.strip() else frame
+        frame = self.board.remembered(("ordered", self.metric), lambda: self._ordered(self.board.keys))
+        return frame.filter(self._passes_filter().gather(frame["position"])) if self.view.filter.strip() else frame
 
     def _folded(self) -> pl.DataFrame:
-        frame = self.board.keys.with_columns(fold=self.board.apart_from_seed).filter(
-            matches(self.board, self.view.filter)
-        )
+        frame = self.board.keys.with_columns(fold=self.board.apart_from_seed).filter(self._passes_filter())
         return self._ordered(frame.group_by("fold", maintain_order=True).agg(pl.all().first(), seeds="position"))
 
     def _ordered(self, frame: pl.DataFrame) -> pl.DataFrame:

@@ -11,8 +11,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from engine.scoring.noise import noise_warning
-from store.metrics import Kind, Metric
+from store.metrics import AVERAGE_SCORE, Kind, Metric
 from store.ranking import Ranking, Row
+from store.results import Result
 from store.wording import config_text, decimals, number, remarks
 from tui.text import Palette, bar, fit, plain
 
@@ -63,7 +64,7 @@ class GroupLayout:
         pinned = [self._ranked] if self._ranked else []
         if self._ranked and self._ranked.kind is Kind.FORGETTING and self._utility:
             pinned.append(self._utility)
-        if ranking.metric.key == "avg_score":  # A model that forgets nothing scores well too.
+        if ranking.metric.key == AVERAGE_SCORE:  # A model that forgets nothing scores well too.
             pinned += [metric for metric in metrics if metric.key == "acc_forget"]
         others = [metric for metric in metrics if metric not in pinned and metric.key not in hidden]
         values = ranking.frame["value"].slice(rows.start, len(rows)).abs()
@@ -82,6 +83,8 @@ class GroupLayout:
             floor = measured["floors"].get(key)
             parts.append(f"KLoM floor {measured['floor']:.2f}" if floor is None else f"floor {floor:.2f}")
             parts += ["too few models: mostly noise"] * bool(noise_warning(measured.get("models", 100)))
+        if self._ranked and self._ranked.key == AVERAGE_SCORE:
+            parts.append(_beside_average_score(self._ranking.board.reference(result.group, "original")))
         if self._ranked is None:
             parts.append(f"{self._ranking.metric.label} not reported")
         elif self._ranked.kind is Kind.FORGETTING and self._utility is None:
@@ -207,3 +210,9 @@ class GroupLayout:
         value = row.result.metrics.get(self._ranking.metric.key, 0)
         style = self._palette.accent if row.rank else self._palette.muted
         return bar(abs(value) / self._largest, width), style
+
+
+def _beside_average_score(original: Result | None) -> str:
+    if original is None or not {AVERAGE_SCORE, "acc_forget"} <= original.metrics.keys():
+        return "original not reported"
+    return f"original {original.metrics[AVERAGE_SCORE]:.1f}, forget acc {original.metrics['acc_forget']:.1f}%"

@@ -66,6 +66,8 @@ class ClipScorer:
             return diverged(found["margins"][None], cost)
         measurement = self._describe(found)
         measurement.metrics |= cost
+        if method.info.options and found["margins"].equal(self.bench.original["margins"]):
+            measurement.details["notes"].append("The method changed no margin: this is the original's score.")
         return measurement
 
     def _describe(self, found: Entry) -> Measurement:

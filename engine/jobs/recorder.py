@@ -23,7 +23,7 @@ from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from engine.tasks import every_task
 from store.database import Store
 from store.margins import save_margins
-from store.metrics import KNOWN, Direction, known_metrics
+from store.metrics import AVERAGE_SCORE, KNOWN, Direction, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
 from store.wording import config_text
 
@@ -37,7 +37,7 @@ class Recorder:
         self.method = method or built_in_method(request)
         self._scorer = open_scorer(bench, request, request.metrics)
         task = every_task()[request.task]
-        self.headline = "avg_score" if task.info.is_clip else "klom" if request.models > 1 else None
+        self.headline = AVERAGE_SCORE if task.info.is_clip else "klom" if request.models > 1 else None
         """The metric that a sweep is won by."""
         group = task.group(bench) if isinstance(task, FamilyTask) else ""
         self._group = ", ".join(
@@ -198,7 +198,7 @@ class Recorder:
     def _save(self, result: Result, references: list[Result]) -> None:
         keys = dict.fromkeys(key for each in [*references, result] for key in each.metrics)
         metrics = known_metrics(keys)
-        if self.headline == "avg_score":  # There is no retraining to be near.
+        if self.headline == AVERAGE_SCORE:  # There is no retraining to be near.
             metrics = [
                 replace(each, direction=Direction.LOWER) if each.key == "acc_forget" else each for each in metrics
             ]

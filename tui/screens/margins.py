@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.widgets import Label
 
 from store.wording import config_text, number, remarks
 from tui.plots.margins import SplitPlots
@@ -19,7 +20,7 @@ from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
 
 SPLITS = ("forget", "retain", "val")
-_NO_ORACLES = "Pretrained CLIP has no oracles, and so no KLoM. A margin is the log-odds of the right class."
+_NO_ORACLES = " Pretrained CLIP has no oracles, and so no KLoM."
 _CLASS_WIDTH = 13
 
 
@@ -47,6 +48,7 @@ class MarginsPage(Page):
     def body(self) -> ComposeResult:
         self._worst.add_class("panel").border_title = "Worst examples"
         yield self._subject
+        yield Label(_NO_ORACLES, id="no-oracles")
         yield self._message
         with Horizontal(classes="half"):
             yield from self._margins.values()
@@ -78,12 +80,13 @@ class MarginsPage(Page):
         plots, message = await self.split_plots(self._split)
         self._plots = plots
         self.set_class(plots is None, "empty")
+        self.set_class(plots is not None and not plots.has_oracles, "no-oracles")
         self._message.show(None, message, "Margins")
         self._show_subject()
         if plots is None:
             return
         why = "KLoM compares others with the oracles. Press J for the next result."
-        self._klom.show(await asyncio.to_thread(plots.klom), why if plots.has_oracles else _NO_ORACLES)
+        self._klom.show(await asyncio.to_thread(plots.klom), why)
         self._worst.styles.width = None if plots.has_oracles else _CLASS_WIDTH + 18
         most = "Best remembered" if self._split == "forget" else "Most harmed"
         self._worst.border_title = "Worst examples" if plots.has_oracles else most

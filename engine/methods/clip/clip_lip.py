@@ -19,7 +19,7 @@ from engine.training import gradients
 
 # The noise's deviation, and how many tensors a step changes in the image tower and in the text tower.
 STAGES = ((0.1, 5, 5), (0.3, 7, 7), (0.5, 10, 12), (0.7, 13, 18), (1.0, 15, 25), (1.5, 20, 30), (2.0, 25, 35))
-_MORE_IN_A_VIT = 20
+_MORE_IN_A_VIT, _BATCH = 20, 64
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +30,24 @@ def clip_lip(
     lr: Rate = 5e-5,
     steps: Annotated[int, About("most steps, each on all the synthetic images", 1, 10_000)] = 30,
     draws: Draws = 25,
-    images: Annotated[int, About("synthetic images of each class", 1, 1000)] = 64,
+    images: Annotated[int, About("synthetic images of each class", 1, 1000)] = _BATCH,
     synthesis: Annotated[Literal["authors", "direct"], About("direct needs far fewer steps")] = "authors",
     synthesis_steps: Annotated[int, About("most steps to make one", 1, 100_000)] = 3000,
     confidence: Annotated[float, About("probability at which one is accepted", 0, 1)] = 0.7,
     stop_at: Annotated[float, About("accuracy on them at which to stop", 0, 1)] = 0.1,
+    patient: Annotated[bool, About("in the last stage, keep steps that leave that accuracy level")] = True,
 ) -> None:
     """Make images of the class from its name, and flatten both towers around them (Kravets, arXiv 2407.07485).
 
-    It reads no real image. Several classes are forgotten one after another.
+    It reads no real image. Several classes are forgotten one after another. The authors' code is not
+    patient: among a few coarse classes no single step changes a prediction, and it gives up.
     """
     pixels = run.towers.network.pixels
     shape, trainable = torch.Size((images, 3, *pixels.size)), run.models.trainable
     for done, label in enumerate(run.classes):
         maker = Synthesis(run.with_fixed_texts(), pixels, synthesis_steps, synthesis == "direct")
         made = maker.make(label, shape, confidence, run.task.eval_size)
-        for step, accuracy in enumerate(forget_class(run, label, made, lr, draws), start=1):
+        for step, accuracy in enumerate(forget_class(run, label, made, lr, draws, patient), start=1):
             run.models.meter.report((done + step / steps) / len(run.classes))
             if accuracy <= stop_at or step == steps:
                 break
@@ -53,7 +55,7 @@ def clip_lip(
             weight.requires_grad_()
 
 
-def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int) -> Iterator[float]:
+def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int, patient: bool) -> Iterator[float]:
     """Yields the accuracy on the images after each step. One that does not lower it is undone, for the next stage."""
     towers, is_resnet = run.towers, run.towers.network.has_pool
     sides = candidates(run)
@@ -76,11 +78,12 @@ def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int) ->
         with torch.no_grad():
             return (zero_shot(embeddings, towers.embed(run.prompts)).argmax(1) == label).float().mean().item()
 
-    lowest = 1.0
+    # The loss is a sum. With fewer images than the authors' batch, the weight decay would outweigh it.
+    lowest, scale = 1.0, _BATCH / len(images) / 4
     for sigma, *counts in STAGES:
         while True:
             anchors = embed(data.inputs[None]), towers.embed([f"A picture of {run.names[label]}"])
-            loss = lipschitz(noisy_embeddings, anchors, images[None], noise, sigma, draws) / 4
+            loss = lipschitz(noisy_embeddings, anchors, images[None], noise, sigma, draws) * scale
             slopes = dict(zip(weights, gradients(loss, [*weights.values()]), strict=True))
             sizes = counts if is_resnet else [counts[0] + _MORE_IN_A_VIT] * 2
             chosen = [name for side, size in zip(sides, sizes, strict=True) for name in _steepest(side, slopes, size)]
@@ -91,7 +94,7 @@ def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int) ->
             optimiser.zero_grad()
             now = accuracy()
             log.info("clip-lip: with noise %g, accuracy on the synthetic images is %.2f", sigma, now)
-            if now >= lowest:
+            if now > lowest or (now == lowest and not (patient and sigma == STAGES[-1][0])):
                 break
             yield (lowest := now)
         for name, weight in before.items():

@@ -54,7 +54,7 @@ def iced_style(
     sparsity: Annotated[float, About("L1 penalty on an image's concepts", low=0)] = 0.15,
     suppress: Annotated[float, About("weight of removing the target concepts", low=0)] = 1.0,
     preserve: Annotated[float, About("weight of keeping the image's other concepts", low=0)] = 1.0,
-    retain: Annotated[float, About("weight of the retained classes' cross-entropy", low=0)] = 0.1,
+    retain_weight: Annotated[float, About("weight of the retained classes' cross-entropy", low=0)] = 0.1,
     layers: Annotated[Literal["head", "all"], About("of the image tower, to train")] = "head",
 ) -> Iterator[None]:
     """Split each target image into concepts, suppress the target's and keep the rest (after ICED, arXiv 2605.14309).
@@ -82,6 +82,6 @@ def iced_style(
         left = cosine_similarity(centred(embeddings, mean), target[at], dim=2).relu()
         lost = (1 - cosine_similarity(embeddings, context[at], dim=2)) * has_rest[at]
         error = cross_entropy(zero_shot(models(others.inputs), texts), others.labels)
-        return suppress * left.mean(1) + preserve * lost.mean(1) + retain * error
+        return suppress * left.mean(1) + preserve * lost.mean(1) + retain_weight * error
 
     yield from train(models, forget, loss, Adam(models.parameters, lr), epochs, batch_size)

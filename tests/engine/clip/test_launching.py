@@ -1,18 +1,20 @@
 """The CLIP task through whole jobs, the command line and the dashboard."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from engine.jobs.execute import Executor
 from engine.jobs.rerun import draft_of
 from engine.request import make_request
 from store.board import load_board
 from store.ranking import Ranking, View
 from tests.dashboard import dashboard
-from tests.engine.classifier.kit import CATALOG, carry_out
+from tests.engine.classifier.kit import CATALOG, CPU, carry_out
 from tests.engine.clip.kit import request_for
 from tests.helpers import ROOT, cli_json
 
@@ -36,6 +38,9 @@ def test_a_sweep_is_won_by_average_score_and_lists_are_ranked_apart(store, root)
         ("original", 66.7),
         ("original", 50),
     ]
+    for view in (View(filter="method:ga"), View(filter="method:ga", fold_seeds=True)):
+        left = [row.result for row in Ranking(load_board(store, outcome["benchmark"]), view)]
+        assert [each for each in left if each.role != "method"] == originals[:1]
     winner, _ = (
         row.result for row in rows if row.rank == 1 and (row.result.id == outcome["winner"] or row is rows[-1])
     )
@@ -67,6 +72,18 @@ def test_an_edited_vocabulary_gives_another_result_and_kept_weights_load(store, 
     assert not before.equal(model.visual.attnpool.c_proj.weight)
 
 
+def test_a_warm_runner_notices_that_a_listed_data_set_has_changed(store, root, tmp_path):
+    foods, executor = shutil.copytree(root / "foods", tmp_path / "foods"), Executor(store, CPU)
+
+    def run():
+        return executor.run(request_for(root, datasets=str(foods)), store.home / "cache", lambda *_: None)["results"]
+
+    before = run()
+    assert run() == before
+    next(foods.rglob("*.png")).unlink()
+    assert run() != before
+
+
 def test_a_rows_command_gives_that_row(store, root):
     request = request_for(
         root, "ft", "sea lion", {"epochs": 1}, retain="dog", shots=2, subset=4, prompt="A photo of a {}."
@@ -92,7 +109,7 @@ async def test_the_screens(store, root):
         assert "KLoM" not in user.screen
         await user.press("escape")
         await user.opens(outcome["benchmark"])
-        await user.sees("Average score", "Forget acc", "original", "before and after")
+        await user.sees("Average score", "Forget acc", "original 66.7, forget acc 100.0%", "before and after")
         while user.session.row.result.role != "method":
             await user.press("down")
         await user.press("2")

@@ -1,7 +1,7 @@
 """The property that marks each method out, on a tiny CLIP."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import pytest
 import torch
@@ -131,14 +131,22 @@ def test_clip_lip_makes_images_of_the_class_and_changes_few_tensors_in_a_step(be
     run = start(bench)
     made = synthetic(run, is_direct=is_direct)
     assert len(made) == 3 and (run.models(made[None])[0].softmax(1)[:, 0] > 0.45).all()
-    assert next(clip_lip.forget_class(run, 0, made, 0.5, 2)) < 1
+    assert next(clip_lip.forget_class(run, 0, made, 0.5, 2, False)) < 1
     in_image = [name for name in changed(run) if name.startswith(IMAGE)]
     assert (len(in_image), len(changed(run))) == (2, 5) and all("attnpool" in name for name in in_image)
 
 
 def test_clip_lip_leaves_the_convolutions_and_undoes_steps_that_do_not_help(bench):
     assert applied(start(bench), "clip-lip").towers.changed() == {"head", "text"}
-    assert not changed(applied(start(bench), "clip-lip", lr=1e-6))
+    assert not changed(applied(start(bench), "clip-lip", lr=1e-6, patient=False))
+
+
+def test_clip_lip_goes_on_where_no_single_step_changes_a_prediction(bench):
+    made = synthetic(start(bench))
+    hasty, patient = (
+        list(islice(clip_lip.forget_class(start(bench), 0, made, 0.007, 2, each), 30)) for each in (False, True)
+    )
+    assert hasty == [1.0] * 7 and patient[:7] == hasty and patient[-1] < 1
 
 
 def test_synthesis_gives_up(bench):
