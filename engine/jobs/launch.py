@@ -22,8 +22,14 @@ RAY = "ray"
 """The slot of jobs that run on a cluster. What they do here needs no GPU."""
 MOST_CPU_THREADS = 8
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
-# Without a limit, OpenMP threads spin while they wait, and slow to a crawl on a busy machine.
-_DEFAULT_VARIABLES = {"GOMP_SPINCOUNT": "1000"}
+TUNING = {
+    # Without a limit, OpenMP threads spin while they wait, and slow to a crawl on a busy machine.
+    "GOMP_SPINCOUNT": "1000",
+    # Or else glibc gives each step's tensors back to the kernel, and the next step faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+"""A job's environment, where the user's does not say otherwise."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Launch:
 
     def environment(self, slot: str) -> dict[str, str]:
         """For a process on that slot. On a GPU it sees just that one."""
-        inherited = _DEFAULT_VARIABLES | {
+        inherited = TUNING | {
             name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES
         }
         narrowed = {"CUDA_VISIBLE_DEVICES": self.devices[slot]} if is_gpu(slot) else {}

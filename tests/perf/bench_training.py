@@ -1,8 +1,12 @@
 """Training 100 digits models stacked, against one at a time through a DataLoader."""
 
+import os
+import sys
+
 import torch
 
 from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.jobs.launch import TUNING
 from engine.tasks import tasks
 from tests.perf.baselines import train_alone
 from tests.perf.timing import faster, heading, once, seconds
@@ -32,4 +36,6 @@ def main():
 
 
 if __name__ == "__main__":
+    if TUNING.keys() - os.environ.keys():  # Both sides run as a job does.
+        os.execve(sys.executable, sys.orig_argv, TUNING | os.environ)
     main()
