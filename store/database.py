@@ -5,7 +5,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -13,10 +13,11 @@ from typing import Any, Literal
 import duckdb
 from filelock import FileLock, Timeout
 
+from store.attaching import Attacher
+from store.attaching import Connection as Connection
 from store.errors import StoreError
 from store.files import default_home, write_whole
 
-Connection = duckdb.DuckDBPyConnection
 Topic = Literal["results", "jobs"]
 
 MIGRATIONS = (Path(__file__).with_name("schema.sql"),)
@@ -25,20 +26,15 @@ PUBLISHED = Path(__file__).with_name("published.json")
 
 HOST_LEASE_SECONDS = 120
 _LOCK_WAIT_SECONDS = 300
-_SETTINGS: dict[str, Any] = {
-    "storage_compatibility_version": "v1.2.0",
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-}
 
 
 class Store:
-    """One folder. No connection is held between calls."""
+    """One folder. Its file is not held open between calls."""
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or default_home()
         self.path = self.home / "store.duckdb"
+        self._attacher = Attacher(self.home / "store.duckdb.tmp")
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -97,26 +93,27 @@ class Store:
             remedy = " Close the program that has it open." if "lock" in cause.split() else ""
             raise StoreError(f"Cannot use the store in {self.home}: {cause}{remedy}") from error
 
-    def _connect(self, read_only: bool) -> Connection:
+    @contextmanager
+    def _connect(self, read_only: bool) -> Iterator[Connection]:
         """Creates the store or brings it up to date first. One from a later release is left untouched."""
         if "?" in str(self.path):
             # DuckDB takes what follows for a URL's query, and looks for its log elsewhere.
             raise StoreError(f"DuckDB cannot keep a store in {self.home}, for its '?'. Set UNLEARN_TUI_HOME.")
         version = 0
         if self.path.exists():
-            with ExitStack() as closing:
-                connection = closing.enter_context(_open(self.path, read_only))
+            with self._attacher.attached(self.path, read_only) as connection:
                 [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
                 if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
-                    closing.pop_all()
-                    return connection
+                    yield connection
+                    return
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"The store in {self.home} has format {version}, and this unlearn-tui reads up to "
                 f"{len(MIGRATIONS)}. Upgrade unlearn-tui."
             )
         self._upgrade(version)
-        return _open(self.path, read_only)
+        with self._attacher.attached(self.path, read_only) as connection:
+            yield connection
 
     def _upgrade(self, version: int) -> None:
         # Imported here because it writes through the modules that import this one.
@@ -125,7 +122,7 @@ class Store:
         self.claim_host()
         # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
         path = self.path if version else self.home / f"new-{uuid.uuid4().hex}.duckdb"
-        with _open(path, read_only=False) as connection:
+        with self._attacher.attached(path, read_only=False) as connection:
             connection.begin()
             for script in MIGRATIONS[version:]:
                 connection.execute(script.read_text("utf-8"))
@@ -135,13 +132,6 @@ class Store:
             connection.commit()
             connection.execute("CHECKPOINT")
         path.replace(self.path)
-
-
-def _open(path: Path, read_only: bool) -> Connection:
-    connection = duckdb.connect(path, read_only=read_only, config=_SETTINGS)
-    # DuckDB would draw it on standard output when a statement takes seconds.
-    connection.execute("SET enable_progress_bar = false")
-    return connection
 
 
 @cache

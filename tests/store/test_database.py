@@ -95,6 +95,22 @@ def test_no_connection_is_held_between_calls(store):
         assert connection.execute("SELECT count(*) FROM results").fetchone() == (75,)
 
 
+def test_another_process_can_write_after_any_use_and_old_duckdbs_can_read(tmp_path):
+    store = Store(tmp_path / "it's; a 'store'")
+    script = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(\"UPDATE results SET method = method || '!'\")"
+    add_results(store, [result("a", klom=1)])
+    assert not store.path.with_suffix(".duckdb.wal").exists()
+    with store.read() as connection:
+        tags = connection.execute("SELECT tags FROM duckdb_databases() WHERE path IS NOT NULL").fetchone()[0]
+        unfinished = connection.execute("FROM results")
+        unfinished.fetchone()
+    subprocess.run([sys.executable, "-c", script, store.path], check=True)
+    with pytest.raises(StoreError, match="read-only"), store.read() as connection:
+        connection.execute("DELETE FROM results")
+    subprocess.run([sys.executable, "-c", script, store.path], check=True)
+    assert methods_in(store) == ["a!!"] and tags["storage_version"].startswith("v1.2")
+
+
 def test_deleting_and_undoing(store):
     first, second = result("a", klom=1), result("b", klom=2)
     add_results(store, [first, second])
