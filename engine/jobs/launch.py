@@ -64,9 +64,7 @@ class Launch:
 
     def environment(self, slot: str) -> dict[str, str]:
         """For a process on that slot. On a GPU it sees just that one."""
-        inherited = TUNING | {
-            name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES
-        }
+        inherited = TUNING | {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
         narrowed = {"CUDA_VISIBLE_DEVICES": self.devices[slot]} if is_gpu(slot) else {}
         return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path, MIRROR: self.mirror}
 
