@@ -17,7 +17,8 @@ from engine.methods import Method, methods
 from engine.own.loading import Importer
 from engine.own.method import own_method
 from engine.published import open_published
-from engine.request import SUBSET, Request
+from engine.request import Request
+from engine.task_options import SUBSET
 from engine.tasks import Task, every_task, tasks
 from engine.variants import configure
 

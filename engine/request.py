@@ -17,6 +17,7 @@ from engine.forget_sets import ForgetSet, parse_forget_set
 from engine.options import Option, Value
 from engine.own.snapshot import Snapshot, take_snapshot
 from engine.own.source import Source, is_source
+from engine.task_options import TASK_OPTIONS, chosen_options, variant_words
 
 Convention = Literal["default", "easydub"]
 Setting = dict[str, Value]
@@ -39,22 +40,6 @@ KEEP_WEIGHTS = Option("keep_weights", "bool", False, "save the unlearned models 
 _RUN_OPTIONS = {
     each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, PRECISION, KEEP_WEIGHTS)
 }
-
-# The options that a task may have. Any of them makes another benchmark.
-DATA = Option("data", "str", "", "a file, a folder or FILE.py:FUNCTION, in place of the download")
-MODEL = Option("model", "str", "", "one of the task's models, or FILE.py:FUNCTION")
-SUBSET = Option("subset", "int", 0, "training examples to use; 0 uses all", low=0)
-RECIPE = (
-    Option("train_epochs", "int", 0, "epochs for originals and oracles; 0 leaves it to the model", 0, 100_000),
-    Option("train_lr", "float", 0.0, "their peak learning rate; 0 leaves it to the model", low=0),
-    Option("train_batch_size", "int", 0, "their batch size; 0 leaves it to the model", 0, 1_000_000),
-)
-HUB_MODEL = Option("model", "str", "", "a Hugging Face name or a folder; empty leaves it to the task")
-CHECKPOINTS = (
-    Option("original", "str", "", "a model that is already trained on everything"),
-    Option("retrained", "str", "", "and one that is trained without the forget set"),
-)
-_TASK_OPTIONS = {each.name for each in (DATA, MODEL, SUBSET, *RECIPE, *CHECKPOINTS, *clip.OPTIONS)}
 
 _FORGET_KINDS: dict[Need, tuple[tuple[str, ...], str]] = {
     "classes": (("class", "file"), "a forget set of whole classes, such as class:3"),
@@ -159,8 +144,8 @@ def make_request(
     task_info = catalog.task(task)
     if task_info.is_clip:
         clip.require_open_clip()
-    task_options = _task_options(
-        catalog, task_info, {name: run_options.pop(name) for name in _TASK_OPTIONS & {*run_options}}
+    task_options = chosen_options(
+        catalog, task_info, {name: run_options.pop(name) for name in TASK_OPTIONS & {*run_options}}
     )
     metrics = _metrics(catalog, task_info, str(run_options.pop("metrics", "")))
     method_info = catalog.method(task_info, method, str(task_options.get("model", "")))
@@ -214,7 +199,7 @@ def _forget_set(task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
         return clip.forget_classes(words, task_options)
     if (name := words.strip().lower()) in task.forget_sets:
         return ForgetSet("named", name)
-    if task.forget_sets and ":" not in words and not os.path.isfile(Path(words.strip()).expanduser()):  # noqa: PTH113
+    if task.forget_sets and ":" not in words and not os.path.isfile(os.path.expanduser(words.strip())):  # noqa: PTH113
         raise unknown("forget set", name[:200], task.forget_sets)
     sizes = (0, 0) if task_options.keys() & {"data", "subset"} else (task.classes, task.train_size)
     forget = parse_forget_set(words, *sizes)
@@ -223,25 +208,6 @@ def _forget_set(task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
             f"{forget.words} is for classifiers. Use {task.default_forget}, random:10% or a file of indices."
         )
     return forget
-
-
-def variant_words(task_options: Setting) -> tuple[str, ...]:
-    """A short word for each option, to name the benchmark by."""
-
-    def word(name: str, value: str) -> str:
-        if is_source(value):
-            return Source.parse(value).name
-        if name == DATA.name and not value.startswith("/"):  # CLIP's NAME or NAME=PATH.
-            return value.partition("=")[0]
-        if name == clip.PROMPT.name:
-            return name
-        if name in (clip.RETAIN.name, clip.SHOTS.name):
-            return f"{name}={value}"
-        if name == DATA.name:
-            return Path(value).name.lstrip(".").partition(".")[0]
-        return f"{name.removeprefix('train_')}={value}" if name.startswith("train_") else Path(value).name
-
-    return tuple(word(name, str(value)) for name, value in task_options.items() if name != clip.DATASETS.name)
 
 
 def unsuited(name: str, need: Need, forget: ForgetSet) -> InputError:
@@ -259,46 +225,6 @@ def _values(option: Option, text: str) -> list[str]:
         )
         values[-1:] = [f"{values[-1]},{piece}"] if is_open else [values[-1], piece]
     return values[1:]
-
-
-def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object]) -> Setting:
-    """With registered names and relative paths resolved, so that they mean the same anywhere."""
-    for name in given.keys() - {option.name for option in task.options}:
-        if given[name] not in ("", 0, "0"):
-            raise InputError(f"The {task.name} task takes no --{name.replace('_', '-')}.")
-    chosen: Setting = {}
-    for option in task.options:
-        value = option.parse(str(given.get(option.name) or option.default))
-        if task.is_clip:
-            value = clip.settled(option, value)
-        elif option in (HUB_MODEL, *CHECKPOINTS):
-            is_folder = value and os.path.isdir(folder := Path(str(value)).expanduser())  # noqa: PTH112
-            value = (
-                str(folder.resolve())
-                if is_folder
-                else ""
-                if (option, value) == (HUB_MODEL, task.model().name)
-                else value
-            )
-        elif option.name == MODEL.name:
-            model = catalog.model(task, str(value))
-            value = "" if model == task.model() else model.name
-        elif option.name == DATA.name and value:
-            value = _existing(catalog.registered.get(DATA.name, {}).get(str(value), str(value)))
-        if value != option.default:
-            chosen[option.name] = str(Source.parse(str(value))) if is_source(str(value)) else value
-    if not (task.train_size or task.downloads or DATA.name in chosen):
-        remedy = "--data PATH" + " or --data FILE.py:FUNCTION" * task.is_classifier
-        raise InputError(f"The {task.name} task has no data of its own. Give {remedy}.")
-    return chosen
-
-
-def _existing(data: str) -> str:
-    if is_source(data):
-        return data
-    if not (path := Path(os.path.expanduser(data)).resolve()).exists():
-        raise InputError(f"There is no file or folder {path}.")
-    return str(path)
 
 
 def _metrics(catalog: Catalog, task: TaskInfo, text: str) -> dict[str, tuple[Need, ...]]:

@@ -17,7 +17,8 @@ from engine.images.networks import CNN
 from engine.own.loading import Importer
 from engine.own.method import own_model
 from engine.own.snapshot import Snapshot
-from engine.request import RECIPE, Setting, variant_words
+from engine.request import Setting
+from engine.task_options import RECIPE, variant_words
 from engine.tasks import Model, Recipe, Task
 
 

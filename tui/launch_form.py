@@ -24,20 +24,18 @@ from engine.options import Option
 from engine.own.source import Source, is_source
 from engine.request import (
     CONVENTION,
-    DATA,
     DRAW,
     KEEP_WEIGHTS,
-    MODEL,
     MODELS,
     PRECISION,
     QUICK_MODELS,
-    RECIPE,
     SEED,
     Request,
     make_request,
     models_option,
 )
 from engine.scoring.noise import noise_warning
+from engine.task_options import DATA, MODEL, RECIPE
 from store.database import Store
 from store.errors import StoreError
 from tui.dialogs.base import Dialog, text_input

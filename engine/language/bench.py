@@ -27,8 +27,9 @@ from engine.language.sequences import Sequences
 from engine.language.tiny import Tiny
 from engine.language.training import Plan, fit
 from engine.methods import Method
-from engine.request import SUBSET, Request, Setting
+from engine.request import Request, Setting
 from engine.scoring.floor import Floor
+from engine.task_options import SUBSET
 from engine.workshop import Workshop
 
 _REVISION = 1

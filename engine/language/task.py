@@ -20,7 +20,8 @@ from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
 from engine.language.tiny import Tiny
 from engine.language.training import Plan
-from engine.request import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET, Request, Setting
+from engine.request import Request, Setting
+from engine.task_options import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from engine.catalog import ModelInfo
 from engine.data import Examples
-from engine.request import MODEL, RECIPE
+from engine.task_options import MODEL, RECIPE
 from engine.tasks import Model, Recipe, Task
 
 _TRAIN_SIZE = 1437

@@ -4,7 +4,7 @@ from engine.catalog import ModelInfo, TaskInfo
 from engine.language import facts
 from engine.language.task import LanguageTask
 from engine.language.training import Plan
-from engine.request import RECIPE
+from engine.task_options import RECIPE
 
 task = LanguageTask(
     TaskInfo(

@@ -3,7 +3,7 @@
 from engine.downloads import Download
 from engine.images.networks import CNN, RESNET18, image_task, of_kinds
 from engine.pixels import Pixels
-from engine.request import DATA, MODEL, RECIPE, SUBSET
+from engine.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.tasks import Images
 
 ARCHIVE = Download(

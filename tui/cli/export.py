@@ -1,5 +1,6 @@
 """The command that writes a benchmark to a file."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,7 @@ def export(
     from store.ranking import Ranking, View
     from store.view_export import SUFFIXES, export_view
 
-    path, name = (file or Path()).expanduser(), default_name(benchmark) + SUFFIX
+    path, name = Path(os.path.expanduser(file or Path())), default_name(benchmark) + SUFFIX
     path = path / name if path.is_dir() else path
     if path.exists() and not force:
         raise StoreError(f"{path} exists. Name another file, or add --force.")
