@@ -112,6 +112,10 @@ class Dashboard(App[None], inherit_bindings=False):
         assert isinstance(page, Page)
         return page
 
+    def on_load(self) -> None:
+        # From Python 3.12 Textual starts tasks eagerly, and then mounts a page's inputs before it has a screen.
+        asyncio.get_running_loop().set_task_factory(None)
+
     def on_mount(self) -> None:
         self.set_timer(_SETTLING_SECONDS, self._get_ready)
         self.call_after_refresh(self.run_worker, self.poller.run, group="poller", thread=True)

@@ -96,7 +96,7 @@ def test_every_form_gives_the_clean_result(read, name):
         ("a.json", '{"acc": 1, "acc": 2}', "'acc' twice"),
         ("a.json", "[1, 2]", "Record 1 is not an object"),
         ("a.json", '{"a":' * 40 + "1" + "}" * 40, "32 levels"),
-        ("a.json", "[" * 5000, "32 levels"),
+        ("a.json", "[" * 1_000_000, "32 levels"),
         ("a.parquet", "method,a\n", "cannot be read as Parquet"),
         ("a.md", "|Method|FA|\n|-|-|\n|A|B|3|\n", "Line 3 has 3 cells"),
         ("a.md", "|Method|FA|RA|\n|-|-|\n|A|2|3|\n", "rule on line 2"),
