@@ -7,7 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from engine.data import Batch, Data, Rngs
+from engine.data import Batch, Data, Rngs, sent
 from engine.ensemble import Ensemble
 from engine.methods import Unlearning
 from engine.options import About
@@ -125,8 +125,7 @@ def learn_noise(
             optimiser.step(_NOISE_PENALTY * noise.flatten(2).square().sum(2).mean(1) - error if is_forgotten else error)
             models.meter.tick()
         learned.append(noise.detach())
-    labels = torch.tensor(classes).repeat_interleave(size).to(models.device, non_blocking=True)
-    return Learned(torch.cat(learned, 1), labels, repeats)
+    return Learned(torch.cat(learned, 1), sent(torch.tensor(classes).repeat_interleave(size), models.device), repeats)
 
 
 def fit_noise(models: Ensemble, noise: Learned, lr: float, epochs: int, batch_size: int) -> Iterator[None]:

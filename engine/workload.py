@@ -81,7 +81,7 @@ class Workload:
         models.meter = meter = Meter(stop_in_time)
         with suppress(_Enough):
             run = Unlearning(models, forget, retain, tiny, (0,), torch.zeros(sum(sizes), classes))
-            finish(method.function(run, **setting) or ())
+            finish(method.states(run, setting))
         return (1 if "labels" in method.info.needs else scale) * meter.passes / (meter.share or 1)
 
 
