@@ -12,7 +12,7 @@ from store.board import load_board
 from store.database import Store
 from store.errors import StoreError
 from store.files import write_whole, writing_whole
-from store.margins import margins_name, margins_path
+from store.margins import check_margins, margins_name, margins_path
 from store.metrics import Metric
 from store.results import ROLES, SOURCES, Benchmark, Result
 
@@ -47,14 +47,10 @@ def write_bundle(store: Store, name: str, path: Path) -> Bundle:
     bundle = Bundle(benchmark, [*board.metrics.values(), *board.group_metrics.values()], board.all_results())
     manifest = {"version": VERSION, "benchmark": asdict(benchmark), "metrics": list(map(asdict, bundle.metrics))}
     manifest["results"] = list(map(vars, bundle.results))
-    for margins in (names := bundle.margins):
-        if not margins_path(store, margins).exists():
-            raise StoreError(
-                f"The margins in {margins_path(store, margins)} are missing. Delete or rerun their result."
-            )
+    check_margins(store, bundle.results)
     with writing_whole(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
-        for margins in names:
+        for margins in bundle.margins:
             archive.write(margins_path(store, margins), _member(margins), ZIP_STORED)
     return bundle
 

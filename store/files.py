@@ -1,11 +1,12 @@
 """Where the store lives, and how files are written to it."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from platformdirs import user_data_path
 
@@ -18,6 +19,21 @@ def default_home() -> Path:
 
 def cache_folder(home: Path) -> Path:
     return Path(os.environ.get("UNLEARN_TUI_CACHE") or home / "cache").expanduser().resolve()
+
+
+def identity(path: Path) -> tuple[int, ...]:
+    """Changes when the file is written to or replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def read_object(path: Path) -> dict[str, Any] | None:
+    """The JSON object in a file. None if the file is missing or unreadable, or holds anything else."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    return content if isinstance(content, dict) else None
 
 
 def write_whole(path: Path, content: bytes, durable: bool = False) -> None:

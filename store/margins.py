@@ -2,7 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ from safetensors.numpy import save
 
 from store.database import Store
 from store.errors import StoreError
-from store.files import write_whole
+from store.files import identity, write_whole
+from store.results import Result
 
 Array = NDArray[Any]
 
+_NAME_LENGTH = 24
 # A file is written before the result that names it.
 _UNNAMED_GRACE_SECONDS = 24 * 3600
 
@@ -35,16 +39,50 @@ def save_margins(store: Store, arrays: Mapping[str, Array]) -> str:
 def load_split(store: Store, name: str, split: str) -> dict[str, Array]:
     """A split's arrays; docs/store.md lists them."""
     path = margins_path(store, name)
-    try:
-        with safe_open(path, "numpy") as file:
+    if _is_whole(path):
+        with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
             keys = [key for key in file.keys() if key.startswith(f"{split}/")]  # noqa: SIM118
             return {key.removeprefix(f"{split}/"): file.get_tensor(key) for key in keys}
-    except (OSError, SafetensorError):
-        raise StoreError(f"The margins in {path} are missing or damaged. Run the result with --again.") from None
+    raise StoreError(f"The margins in {path} are missing or damaged. Import their result again, or use --again.")
+
+
+def damaged_margins(store: Store, result: Result) -> Path | None:
+    """A file that the result names, and that is missing or does not match its hash."""
+    names = (result.details.get(key) for key in ("margins", "oracle_margins"))
+    paths = (margins_path(store, str(name)) for name in names if name)
+    return next((path for path in paths if not _is_whole(path)), None)
+
+
+def check_margins(store: Store, results: Iterable[Result]) -> None:
+    for result in results:
+        if path := damaged_margins(store, result):
+            raise StoreError(f"The margins of {result.method} in {path} are missing or damaged. {_remedy(result)}")
+
+
+def _remedy(result: Result) -> str:
+    if result.source != "measured":
+        return "Import its file again."
+    if command := result.details.get("command"):
+        return f"Run `{command} --again`, or import the bundle that it came in again."
+    return "Run any result of its group with --again, or import the bundle that it came in again."
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        return _hashed_name(path, identity(path)) == path.stem
+    except OSError:
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _hashed_name(path: Path, version: object) -> str:
+    """A file is read once for each `version` of it."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_NAME_LENGTH]
 
 
 def margins_name(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+    return hashlib.sha256(content).hexdigest()[:_NAME_LENGTH]
 
 
 def margins_path(store: Store, name: str) -> Path:

@@ -22,7 +22,7 @@ from engine.options import Value, file_versions
 from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from engine.tasks import every_task
 from store.database import Store
-from store.margins import save_margins
+from store.margins import damaged_margins, save_margins
 from store.metrics import AVERAGE_SCORE, KNOWN, Direction, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
 from store.wording import config_text
@@ -154,6 +154,7 @@ class Recorder:
         ids = [digest(self._group, role) for role in ("retrain", "original")]
         with self.store.read() as connection:
             stored = [result for each in ids if (result := read_result(connection, self.benchmark_id, each))]
+        stored = [result for result in stored if not damaged_margins(self.store, result)]
         if (oracles := self._scorer.oracles()) is None:
             original = self._result(ids[1], "original", "original", {}, self._scorer.originals())
             return [original] * (not stored or stored[0].details["margins"] != original.details["margins"])

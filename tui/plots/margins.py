@@ -12,7 +12,7 @@ import numpy as np
 from engine.scoring import BINS, CLIP
 from store.board import Board
 from store.database import Store
-from store.margins import Array, load_split
+from store.margins import Array, check_margins, load_split
 from store.results import Result
 from store.wording import config_text
 from tui.plots.figure import RESULT_GLYPHS, Figure, Kind, Series, Tone
@@ -42,13 +42,14 @@ class SplitPlots:
 
     def __init__(self, store: Store, board: Board, results: Sequence[Result], split: str) -> None:
         self.subject, self.split = results[0], split
+        original = board.reference(self.subject.group, "original")
+        check_margins(store, [*results, original] if original else results)
         self.arrays = _load(store, self.subject.details["margins"], split)
         oracles = self.subject.details.get("oracle_margins")
         self.has_oracles = oracles is not None
         self._oracles = Ensemble("oracles", "bars", "base", "", _load(store, oracles, split) if oracles else {})
         self._subject = Ensemble(self.subject.method, "steps", 0, "", self.arrays)
         self._ensembles = [self._oracles]
-        original = board.reference(self.subject.group, "original")
         if original and "margins" in original.details:
             arrays = _load(store, original.details["margins"], split)
             self._ensembles.append(
