@@ -1,0 +1,100 @@
+"""What 0.1.0 stored opens whole. make.sh made the archive with that release."""
+
+import json
+import logging
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from engine.jobs import queue
+from engine.jobs.catalog import load_catalog
+from store.board import load_board
+from store.database import Store
+from store.margins import load_split
+from tests.dashboard import dashboard
+from tests.engine.classifier.kit import run_here
+from tests.helpers import cli_json, run_cli
+
+BENCHMARKS = {"digits/class:3": 7, "digits+narrow+epochs=3/random:20": 3, "facts+epochs=2/class:0,1,2": 3, "mine": 4}
+# A ranking's rules may change. What was measured may not.
+DERIVED = {"rank", "unranked_because", "flags"}
+
+
+@pytest.fixture
+def released(tmp_path, home, monkeypatch):
+    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path / "project")
+    return Store(home)
+
+
+@pytest.fixture
+def printed(released, tmp_path):
+    """By benchmark and id, the rows that 0.1.0 printed."""
+    text, rows = (tmp_path / "rows.json").read_text(), {}
+    while text.strip():
+        table, end = json.JSONDecoder().raw_decode(text.lstrip())
+        rows[table[0]["benchmark"]] = {row["id"]: row for row in table}
+        text = text.lstrip()[end:]
+    assert {name: len(table) for name, table in rows.items()} == BENCHMARKS
+    return rows
+
+
+def assert_holds(store, benchmark, expected):
+    rows = {row["id"]: row for row in cli_json(["rank", benchmark], env={"UNLEARN_TUI_HOME": str(store.home)})}
+    assert rows.keys() == expected.keys()
+    for key, old in expected.items():
+        kept = old.keys() - DERIVED
+        assert {name: rows[key][name] for name in kept} == {name: old[name] for name in kept}
+        assert set(old["flags"]) <= set(rows[key]["flags"])
+        if "margins" in old:
+            assert len(load_split(store, old["margins"], "forget")["margins"]) == old["models"]
+
+
+def test_every_row_and_job_is_as_it_was(released, printed):
+    for benchmark, rows in printed.items():
+        assert_holds(released, benchmark, rows)
+    assert [job["state"] for job in cli_json("jobs")] == ["done"] * 6 + ["cancelled"] * 2
+    assert "Done" in queue.read_log(released, 1)
+    assert "shrink" in [method.name for method in load_catalog(released).methods]
+
+
+def test_its_bundle_imports_whole(printed, tmp_path):
+    other = Store(tmp_path / "other")
+    run_cli(["import", tmp_path / "digits.unlearn"], env={"UNLEARN_TUI_HOME": str(other.home)})
+    assert_holds(other, "digits/class:3", printed["digits/class:3"])
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "more"),
+    [
+        ("digits", "finetune", {"models": 3, "metrics": "mia"}),
+        ("digits", "scrub", {"models": 3, "options": {"epochs": "1,2"}}),
+        ("digits", "ssd", {"models": 2, "model": "model.py:narrow", "train_epochs": 3, "forget": "random:20"}),
+        ("facts", "gradient-ascent", {"models": 1, "train_epochs": 2}),
+    ],
+)
+def test_its_rows_and_ensembles_are_not_made_again(released, printed, caplog, task, method, more):
+    outcome, _ = run_here(released, task, method, **more)
+    assert outcome["reused"] == len(outcome["results"])
+    assert set(outcome["results"]) <= printed[outcome["benchmark"]].keys()
+
+    caplog.set_level(logging.INFO, "engine")
+    assert run_here(released, task, method, seed=1, **more)[0]["benchmark"] == outcome["benchmark"]
+    for ensemble in ("originals", "oracles"):
+        assert f"{ensemble}: {more['models']} cached, 0 to make" in caplog.text
+
+
+def test_a_users_method_keeps_its_row(released, printed):
+    outcome, result = run_here(released, "digits", "method.py:shrink", models=3)
+    assert result.metrics["acc_val"] == printed["digits/class:3"][result.id]["metrics"]["acc_val"]
+    assert len(load_board(released, outcome["benchmark"])) == BENCHMARKS["digits/class:3"]
+
+
+async def test_the_dashboard_shows_its_margins(released):
+    async with dashboard(released) as user:
+        await user.opens("digits/class:3")
+        await user.sees("finetune", "shrink")
+        await user.press("2")
+        await user.sees("forget", "oracles")
