@@ -12,10 +12,15 @@ from store.board import FIELDS, Board
 from store.errors import StoreError, not_found
 from store.results import FLAGS, SOURCES
 
-_QUOTED = r'"(?:[^"]|"")*"'
+LONGEST_FILTER = 1000
+TOO_LONG = f"A filter may have at most {LONGEST_FILTER:,} characters. Shorten it."
+
+_QUOTED = r'"(?:[^"]|"")*+"'
 _TERM = re.compile(rf'(?:{_QUOTED}|[^\s"])+')
 _PARTS = re.compile(rf'(-?)(?:({_QUOTED}|[^"<>=:!]+)(<=|>=|!=|==|[<>=:]))?(.*)', re.DOTALL)
 _VALUE = re.compile(rf'(?:{_QUOTED}|[^,"])+')
+# Spaces around an operator go. Other runs of spaces are matched whole, so that none is scanned twice.
+_SPACED = re.compile(rf"({_QUOTED})|\s*+(<=|>=|!=|==|[<>=,])\s*|(\s+)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MOST_COMPLETIONS = 30
 
@@ -29,10 +34,12 @@ class Term:
 
 
 def parse(query: str) -> list[Term]:
+    if len(query) > LONGEST_FILTER:
+        raise StoreError(TOO_LONG)
     if query.count('"') % 2:
         raise StoreError('A quote is not closed: add the missing ".')
     terms = []
-    for word in _TERM.findall(re.sub(rf"({_QUOTED})|\s*(<=|>=|!=|==|[<>=,])\s*", r"\1\2", query)):
+    for word in _TERM.findall(_SPACED.sub(r"\1\2\3", query)):
         minus, key, comparison, rest = _split(word)
         values = tuple(map(_unquote, _VALUE.findall(rest))) if key else (_unquote(rest),)
         if not key and re.match(r"[<>=:]|!=", rest):
@@ -64,10 +71,9 @@ def matches(board: Board, query: str) -> pl.Series:
 
 def complete(board: Board, query: str) -> list[str]:
     """Ways to finish the last word of `query`, each as a whole query."""
-    last = re.search(r'[^\s"]*$', query)
-    if last is None or query.count('"') % 2:
+    if len(query) > LONGEST_FILTER or query.count('"') % 2:
         return []
-    _, key, comparison, rest = _split(last[0])
+    _, key, comparison, rest = _split(re.split(r'[\s"]', query)[-1])
     if not key:
         typed = rest
         options = [quote(name) + ":" for name in (*FIELDS, *board.config_keys)]

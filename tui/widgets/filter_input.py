@@ -6,6 +6,8 @@ from textual.binding import Binding
 from textual.suggester import SuggestionReady
 from textual.widgets import Input
 
+from store.filters import LONGEST_FILTER, TOO_LONG
+
 
 class FilterInput(Input):
     BINDINGS = [
@@ -17,8 +19,15 @@ class FilterInput(Input):
 
     def __init__(self, query: str) -> None:
         placeholder = "press / to filter, or f to pick one"
-        super().__init__(query, placeholder, id="filter", compact=True, select_on_focus=False)
+        super().__init__(
+            query, placeholder, id="filter", compact=True, select_on_focus=False, max_length=LONGEST_FILTER
+        )
         self.cursor_blink = False
+
+    def restricted(self) -> None:
+        """A key or a paste would have made it too long."""
+        self.app.clear_notifications()
+        self.notify(TOO_LONG, severity="error")
 
     def suggest(self, typed: str, completions: Sequence[str]) -> None:
         """Shows the rest of the first completion after the cursor."""
