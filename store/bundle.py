@@ -1,9 +1,11 @@
 """A benchmark in one file, with its metrics, results and margins, to hand to a colleague."""
 
+import hashlib
 import json
 import re
 import zlib
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
@@ -30,6 +32,11 @@ class Bundle:
     benchmark: Benchmark
     metrics: list[Metric]
     results: list[Result]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its results, whatever the file is called."""
+        return hashlib.sha256(json.dumps(list(map(vars, self.results)), sort_keys=True).encode()).hexdigest()[:24]
 
     @property
     def margins(self) -> list[str]:

@@ -1,15 +1,17 @@
 """Settles which benchmark each file goes to."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
+
+import polars as pl
 
 from store.bundle import Bundle
 from store.database import Connection, Store
 from store.errors import StoreError
-from store.importing.ledger import read_ledger
+from store.importing.ledger import Entry, read_ledger
 from store.importing.plan import Item, Plan
 from store.importing.rows import digest_of
-from store.importing.saving_bundles import newcomers, stored_apart_from
+from store.importing.saving_bundles import Contents, ledger_digest, read_contents
 from store.results import (
     benchmark_id,
     read_benchmarks,
@@ -22,18 +24,20 @@ def choose_benchmarks(store: Store, plan: Plan, given: str | None) -> None:
         raise StoreError("A benchmark's id cannot be empty.")
     with store.read() as connection:
         live, ledger = {each.id.lower(): each for each in read_benchmarks(connection)}, read_ledger(connection)
-        by_file = {entry.file: entry.benchmark for entry in reversed(ledger)}
+        by_file = {entry.file: entry for entry in reversed(ledger)}
         by_digest = {entry.digest: entry.benchmark for entry in reversed(ledger) if entry.results}
-        taken = set(live)
+        taken, planned = set(live), dict[str, Contents]()
         for item in plan.ready:
             if given:
                 item.benchmark = live[name].id if (name := given.strip().lower()) in live else given.strip()
             elif item.bundle:
-                item.benchmark = _home_of(connection, item, item.bundle, by_file.get(item.identity))
-            elif before := by_file.get(item.identity) or (item.readings and by_digest.get(digest_of(item))):
+                for_tables = taken - set(live) - {name.lower() for name in planned}
+                item.benchmark = _home_of(connection, item, item.bundle, ledger, planned, for_tables)
+            elif before := _corrected(connection, item, by_file) or (item.readings and by_digest.get(digest_of(item))):
                 item.benchmark = before
             else:
                 is_joinable = {name for name, each in live.items() if each.source == "imported"} | (taken - set(live))
+                is_joinable -= {name.lower() for name in planned}
                 closed = taken - is_joinable if item.is_shared else taken
                 item.benchmark = next(name for name in _variants(item.benchmark) if name not in closed)
             taken.add(item.benchmark.lower())
@@ -44,14 +48,46 @@ def _variants(name: str) -> Iterator[str]:
     yield from (f"{name}-{number}" for number in count(2))
 
 
-def _home_of(connection: Connection, item: Item, bundle: Bundle, before: str | None) -> str:
-    """The benchmark of its name, unless that would overwrite results or mix it with something else."""
-    query = "SELECT source FROM benchmarks WHERE id = ?"
-    for name in _variants(before or benchmark_id(connection, bundle.benchmark)):
-        stored = stored_apart_from(connection, name, item.identity)
-        is_alike = connection.execute(query, [name]).fetchall() == [(bundle.benchmark.source,)]
-        is_related = bundle.benchmark.source != "imported" or any(each.id in stored for each in bundle.results)
-        fits = name == before or (is_alike and is_related)
-        if not stored or (fits and not any(result.id in stored for result in newcomers(bundle, stored))):
+def _corrected(connection: Connection, item: Item, by_file: dict[str, Entry]) -> str | None:
+    """Where a file of this name went before, unless the two share no method and no figure: that is no correction."""
+    if (entry := by_file.get(item.identity)) is None:
+        return None
+    if not item.readings or not entry.results:
+        return entry.benchmark
+    query = "SELECT method, role, map_values(metrics) AS figures FROM results WHERE import_id = ?"
+    old = pl.DataFrame(connection.sql(query, params=[entry.id]))
+    methods = old.filter(role="method")["method"].implode()
+    # References often score 0 or 100, which shows no kinship.
+    figures = old["figures"].explode().drop_nulls()
+    figures = figures.filter(~figures.is_in([0.0, 1.0, 100.0])).implode()
+    for reading in item.readings:
+        if reading.rows["method"].is_in(methods).any() or any(
+            each.values.is_in(figures).any() for each in reading.measures
+        ):
+            return entry.benchmark
+    return None if (old["role"] == "method").any() else entry.benchmark
+
+
+def _home_of(
+    connection: Connection,
+    item: Item,
+    bundle: Bundle,
+    ledger: list[Entry],
+    planned: dict[str, Contents],
+    closed: set[str],
+) -> str:
+    """Where it or an earlier export of its benchmark went, else under its own name, if that overwrites nothing.
+
+    `planned` has what the benchmarks will hold after the import's earlier bundles.
+    """
+    digest = ledger_digest(bundle)
+    before = [entry.benchmark for entry in ledger if entry.digest == digest]
+    before += [entry.benchmark for entry in ledger if entry.file == item.identity]
+    own = (name for name in _variants(benchmark_id(connection, bundle.benchmark)) if name.lower() not in closed)
+    for name, may_be_new in chain(((name, False) for name in dict.fromkeys(before)), ((name, True) for name in own)):
+        contents = planned.get(name) or read_contents(connection, name)
+        if (may_be_new and not contents.results) or (contents.is_benchmark_of(bundle) and not contents.clash(bundle)):
+            contents.add(bundle)
+            planned[name] = contents
             return name
     raise AssertionError

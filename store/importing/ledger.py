@@ -29,15 +29,24 @@ def read_ledger(connection: Connection) -> list[Entry]:
 def enter_files(connection: Connection, files: Sequence[tuple[str, str, str]], replaced: Sequence[int] = ()) -> range:
     """Takes out what each (benchmark, file, digest) brought before, and returns the ids for its new results."""
     columns = [list(column) for column in zip(*files, strict=True)] or [[], [], []]
-    [(first,)] = connection.execute("SELECT coalesce(max(id), 0) + 1 FROM imports").fetchall()
+    ids = add_entries(connection, files)
     query = """
-        DELETE FROM imports WHERE id IN (SELECT unnest(?::INTEGER[]))
-        OR (benchmark, file) IN (SELECT (unnest(?::VARCHAR[]), unnest(?::VARCHAR[]))) RETURNING id
+        DELETE FROM imports WHERE id < ? AND (
+            id IN (SELECT unnest(?::INTEGER[]))
+            OR (benchmark, file) IN (SELECT (unnest(?::VARCHAR[]), unnest(?::VARCHAR[])))
+        ) RETURNING id
     """
-    if old := [each for (each,) in connection.execute(query, [list(replaced), *columns[:2]]).fetchall()]:
+    if old := [each for (each,) in connection.execute(query, [ids.start, list(replaced), *columns[:2]]).fetchall()]:
         connection.execute("DELETE FROM results WHERE import_id IN (SELECT unnest(?))", [old])
+    return ids
+
+
+def add_entries(connection: Connection, files: Sequence[tuple[str, str, str]]) -> range:
+    """Enters each (benchmark, file, digest) beside what is there, and returns their ids."""
+    [(first,)] = connection.execute("SELECT coalesce(max(id), 0) + 1 FROM imports").fetchall()
     ids = range(first, first + len(files))
     if files:
+        columns = map(list, zip(*files, strict=True))
         connection.execute(
             "INSERT INTO imports SELECT unnest(?), unnest(?), unnest(?), unnest(?)", [list(ids), *columns]
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,8 +29,11 @@ def digest_of(item: Item) -> str:
     return digest.hexdigest()[:24]
 
 
-def rows_of(item: Item, import_id: int) -> Iterator[pa.Table]:
-    prefix = hashlib.sha256(item.identity.encode()).hexdigest()[:12]
+def rows_of(item: Item, import_id: int, taken: Collection[tuple[str, str]]) -> Iterator[pa.Table]:
+    """`taken` has each benchmark with the starts of its ids: a bundle may have brought rows from this path."""
+    prefix = _short_hash(item.identity)
+    while (item.benchmark, prefix) in taken:
+        prefix = _short_hash(prefix)
     first = 1
     for reading in item.readings:
         rows = reading.rows.select(
@@ -60,6 +63,10 @@ def metrics_of(readings: Sequence[Reading]) -> list[Metric]:
                 groups = filter(None, reading.rows["group"].unique(maintain_order=True))
                 of_groups |= {(group, metric.key): replace(metric, only_group=group) for group in groups}
     return [*sorted(metrics.values(), key=_prominence), *of_groups.values()]
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _prominence(metric: Metric) -> tuple[int, int]:

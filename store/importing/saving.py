@@ -63,7 +63,9 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
             by_benchmark[item.benchmark].append(item)
         for benchmark, own in by_benchmark.items():
             _describe_benchmark(connection, benchmark, own, has_changed=benchmark in changed)
-        tables = (table for (item, _), each in zip(new, ids, strict=True) for table in rows_of(item, each))
+        query = "SELECT DISTINCT benchmark, id[:12] FROM results WHERE benchmark IN (SELECT unnest(?::VARCHAR[]))"
+        taken = set(connection.execute(query, [list(changed)]).fetchall())
+        tables = (table for (item, _), each in zip(new, ids, strict=True) for table in rows_of(item, each, taken))
         for schema, alike in groupby(tables, lambda table: table.schema):
             batches = pa.concat_tables(alike).combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
             connection.register("new_rows", pa.Table.from_batches(batches, schema))

@@ -160,8 +160,8 @@ def test_margins_travel_and_a_bundle_counts_once(store, colleague, shared):
     assert load_split(colleague, name, "forget")["margins"].tolist() == [[0, 1, 2], [3, 4, 5]]
     measure(store, 2.0)
     write_bundle(store, "digits/x", shared)
-    assert bring(colleague, shared).change == "replaced"
-    assert load_board(colleague, "digits/x").values("klom").to_list() == [2.0]
+    assert bring(colleague, shared).item.benchmark == "digits/x-2"
+    assert [load_board(colleague, name).values("klom")[0] for name in ("digits/x", "digits/x-2")] == [1.0, 2.0]
 
 
 def test_a_bundle_never_overwrites_a_colleagues_own_result(colleague, shared):
