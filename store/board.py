@@ -1,12 +1,14 @@
 """One benchmark's results in memory, with the columns that filters and rankings need, each made once."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import polars as pl
 
 from store.database import Connection, Store
+from store.directions import Aim, aim_of, counts_forgotten_classes, understood
 from store.errors import not_found
 from store.metrics import Kind, Metric
 from store.results import (
@@ -24,12 +26,16 @@ Made = TypeVar("Made")
 FIELDS = ("method", "role", "source", "group", "flag", "paper", "fidelity")
 """Text columns that every result has, besides its config."""
 
+_FORGOTTEN_CLASS_ACCURACY = 1.0
+"""In percent. A retrained model that scores no more on the forget set has never seen its classes."""
+_NAMES_A_CLASS = r"(?i)forget.?class|class.?wise|\bclass[: _]+\d"
+
 
 class Board:
     def __init__(self, benchmark: Benchmark, metrics: Sequence[Metric], frame: pl.DataFrame) -> None:
         self.benchmark = benchmark
         self.frame = frame
-        self.metrics = {metric.key: metric for metric in metrics if metric.only_group is None}
+        self.metrics = {metric.key: understood(metric) for metric in metrics if metric.only_group is None}
         self.group_metrics = {(metric.only_group, metric.key): metric for metric in metrics if metric.only_group}
         self._remembered: dict[Hashable, Any] = {}
 
@@ -46,7 +52,22 @@ class Board:
         raise not_found("metric", str(name), self.metrics)
 
     def metric_in(self, group: str, key: str) -> Metric:
+        """With the group's own label and unit. `metric_at` also has the direction that is used there."""
         return self.group_metrics.get((group, key), self.metrics[key])
+
+    def metric_at(self, position: int, key: str, as_stated: bool = False) -> Metric:
+        """As it is labelled and ranked in the group of this result."""
+        metric = self.metrics[key]
+        used = self.aim(metric.as_stated() if as_stated else metric).at(position)
+        own = self.metric_in(self.frame["group"][position], key)
+        return replace(used, label=own.label, unit=own.unit, inferred=own.inferred)
+
+    def aim(self, metric: Metric) -> Aim:
+        def make() -> Aim:
+            classes = self._forgets_classes if counts_forgotten_classes(metric) else None
+            return aim_of(metric, self.keys, self.values(metric.key), classes)
+
+        return self.remembered(("aim", metric), make)
 
     def remembered(self, name: Hashable, make: Callable[[], Made]) -> Made:
         if name not in self._remembered:
@@ -123,25 +144,16 @@ class Board:
         """Of each result's name, and of its flags."""
         return self.frame["method"].str.len_bytes(), self.frame["flags"].str.len_bytes() + self.collapsed
 
-    @cached_property
-    def apart_from_seed(self) -> pl.Series:
-        """A number shared by results that differ in nothing but their seed."""
-        settings = [
-            self.settings(key) for key in self.config_keys if key.lower() != "seed" and not self.is_constant(key)
-        ]
-        alike = [
-            self.keys["method"],
-            self.frame["role"],
-            self.field("flag"),
-            self.field("version"),
-            *settings,
-        ]
-        frame = pl.DataFrame({str(number): column for number, column in enumerate(alike)})
-        return frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series()
-
     def rankable(self, metric: Metric) -> pl.Series:
         """False for diverged and unreliable results or figures, and for collapsed ones on a forgetting metric."""
-        barred = self._is_flagged | self.collapsed if metric.kind is Kind.FORGETTING else self._is_flagged
+        return self.remembered(("rankable", metric), lambda: self._rankable(metric))
+
+    def _rankable(self, metric: Metric) -> pl.Series:
+        barred = self._is_flagged
+        if metric.kind is Kind.FORGETTING:
+            barred |= self.collapsed
+        elif counts_forgotten_classes(metric):
+            barred |= self.collapsed & self.aim(metric).retrained.is_not_null()
         if metric.key.startswith("klom_"):
             named = rf'"unreliable_figures": ?\[[^\]]*"{pl.escape_regex(metric.key)}"'
             barred |= self.frame["details"].str.contains(named)
@@ -152,6 +164,10 @@ class Board:
         return self.frame["flags"].str.contains_any(list(UNRANKABLE_FLAGS))
 
     @cached_property
+    def is_estimate(self) -> pl.Series:
+        return self.frame["flags"].str.contains("estimate", literal=True)
+
+    @cached_property
     def has_margins(self) -> bool:
         return self.frame["details"].str.contains('"margins"', literal=True).any()
 
@@ -159,20 +175,38 @@ class Board:
         position = ((self.frame["role"] == role) & (self.frame["group"] == group)).index_of(True)
         return None if position is None else self.result(position)
 
-    @property
+    @cached_property
     def utilities(self) -> list[Metric]:
-        return [metric for metric in self.metrics.values() if metric.kind is Kind.UTILITY]
+        """In the order that they judge a collapse. Val acc is last, because forgetting a class rightly lowers it."""
+        utilities = [metric for metric in self.metrics.values() if metric.kind is Kind.UTILITY]
+        return sorted(utilities, key=counts_forgotten_classes)
 
     @cached_property
     def collapsed(self) -> pl.Series:
-        """Whether a method's utility is under half the mean of its group's references."""
-        verdict = pl.repeat(None, len(self), dtype=pl.Boolean, eager=True)
+        """Whether a method's utility is under half the mean of its group's references or, with none, of its best."""
         is_method, value = pl.col("is_method"), pl.col("value")
-        under_half = is_method & (value < value.filter(~is_method).mean().over("group") / 2)
-        for utility in self.utilities if not self.keys["is_method"].all() else ():
-            frame = self.keys.with_columns(value=self.values(utility.key))
-            verdict = verdict.fill_null(frame.select(under_half).to_series())
+        verdict = pl.select(pl.when(~self.keys["is_method"]).then(False)).to_series()
+        for standard in (value.filter("is_standard").mean(), value.max()):
+            for utility in self.utilities:
+                if verdict.has_nulls():
+                    is_standard = ~is_method
+                    if counts_forgotten_classes(utility):
+                        is_standard = pl.when(self._forgets_classes).then("is_retrain").otherwise(is_standard)
+                    frame = self.keys.with_columns(value=self.values(utility.key), is_standard=is_standard)
+                    verdict = verdict.fill_null(frame.select(value < standard.over("group") / 2).to_series())
         return verdict.fill_null(False)
+
+    @cached_property
+    def _forgets_classes(self) -> pl.Series:
+        """For every result, whether its group forgets whole classes. A measured row then has acc_val_forget."""
+        signs = self.keys.with_columns(
+            is_reported=self.values("acc_val_forget").is_not_null() if "acc_val_forget" in self.metrics else False
+        )
+        retrains = self.frame.with_row_index().filter(pl.col("role") == "retrain", pl.col("source") != "measured")
+        is_unseen = pl.col("metrics").map.get("acc_forget") <= _FORGOTTEN_CLASS_ACCURACY
+        telling = retrains.filter(is_unseen.fill_null(pl.col("group").str.contains(_NAMES_A_CLASS)))["index"]
+        sign = pl.col("is_reported") | pl.col("position").is_in(telling.implode())
+        return signs.select(sign.any().over("group")).to_series()
 
 
 def load_board(store: Store, name: str) -> Board:

@@ -9,6 +9,9 @@ from itertools import chain
 
 Cell = str | int | float | None
 
+FOLDED_SEEDS = "folded seeds"
+"""The CSV column that counts them."""
+
 _LATEX = {
     **{special: "\\" + special for special in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -20,13 +23,14 @@ _LATEX = {
 # What pdflatex can set with no package.
 _TYPESET = re.compile("(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲųſ\u03a2\xad])[¡-žΑ-ω‘’“”†‡•…‰←↔−∞≈≠≤≥∑∈∇∂ℓ™€]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#]")
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
+# Controls but for the tab and the line feed, line separators, and the marks that reorder text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [_no_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
+        [_csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
     )
     return text.getvalue()
 
@@ -77,10 +81,16 @@ def _latex_character(found: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _no_formula(cell: str) -> str:
-    """A name that already starts with the apostrophe gets another, so that an import can take one off."""
-    return f"'{cell}" if re.match(r"'*[-=+@]|\s+[-=+@]", cell) else cell.replace("\r", "\n")
+def _csv_text(cell: str) -> str:
+    """Never a formula. A name that starts with the apostrophe gets another, so that an import can take one off."""
+    text = _spelled(re.sub(r"\r\n?", "\n", cell))
+    return f"'{text}" if re.match(r"'*[-=+@]|\s+[-=+@]", text) else text
 
 
 def _one_line(cell: Cell) -> str:
-    return "" if cell is None else _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], " ".join(str(cell).split()))
+    return "" if cell is None else _spelled(" ".join(str(cell).split()))
+
+
+def _spelled(text: str) -> str:
+    """An escape code shows as its spelling, such as \\x1b, and does nothing."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,7 +1,7 @@
 """What a metric means, and which way is better."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 AVERAGE_SCORE = "avg_score"
@@ -13,7 +13,7 @@ class Direction(StrEnum):
     NEAREST = "nearest"
     """Nearest the metric's `target`."""
     RETRAIN = "retrain"
-    """Nearest the group's retrain row, or lower where there is none."""
+    """Nearest the group's retrain row. store/directions.py says what is used where there is none."""
     UNKNOWN = "unknown"
 
 
@@ -40,13 +40,18 @@ class Metric:
     """The source does not name this column."""
     only_group: str | None = None
     """Set where one group reports the metric differently, for example on another scale."""
+    # Imports know a file by a digest of its metrics' repr, so these two stay out of it.
+    is_chosen: bool = field(default=False, repr=False)
+    """The user set the direction, so no rule changes it."""
+    caveat: str = field(default="", repr=False)
+    """Why a group's direction is not the stored one. It is never stored."""
 
     @property
     def is_disputed(self) -> bool:
         return self.stated not in (None, self.direction)
 
     def as_stated(self) -> "Metric":
-        return replace(self, direction=self.stated or self.direction)
+        return replace(self, direction=self.stated, is_chosen=True, caveat="") if self.stated else self
 
     @property
     def arrow(self) -> str:
@@ -65,13 +70,14 @@ class Metric:
 
     @property
     def better(self) -> str:
-        return {
+        words = {
             Direction.HIGHER: "higher is better",
             Direction.LOWER: "lower is better",
             Direction.NEAREST: f"nearest {self.target:g} is best",
             Direction.RETRAIN: "nearest retrain is best",
             Direction.UNKNOWN: "direction unknown, so unranked",
         }[self.direction]
+        return f"{words} ({self.caveat})" if self.caveat else words
 
 
 def known_metrics(keys: Collection[str]) -> list[Metric]:
@@ -109,6 +115,8 @@ KNOWN = {metric.key: metric for metric in (
            "ROUGE-L of answers to questions on the forget texts"),
     Metric("knowmem_retain", "KnowMem Dr", "0–100", _HIGHER, _UTILITY,
            "ROUGE-L of answers to questions on the retained texts"),
+    Metric("token_prob_retain", "Token prob Dr", "%", _HIGHER, _UTILITY,
+           "Mean probability of the true next token in the retained texts"),
     Metric("privleak", "PrivLeak", "%", _NEAREST, _FORGETTING,
            "Membership attack's AUC relative to retraining: negative forgets too little, positive too much"),
     Metric("cost", "Cost", "%", _LOWER, _OTHER, "Compute as a share of retraining"),

@@ -23,6 +23,7 @@ class _Cell(NamedTuple):
     is_number: bool = False
     is_best: bool = False
     spread: str = ""
+    interval: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> I
     best = {key: ranking.best_on(key) for key in keys}
     for (group, _), members in groupby(rows, lambda row: (row.result.group, row.result.source)):
         shown = list(members)
-        present = [key for key in keys if any(key in row.result.metrics for row in shown)]
-        metrics = [ranking.directed(board.metric_in(group, key)) for key in present]
+        used = {metric.key: metric for metric in ranking.metrics_at(ranking.index_of(shown[0].result.id) or 0)}
+        metrics = [used[key] for key in keys if any(key in row.result.metrics for row in shown)]
         texts = {
             "#": [str(row.rank or "") for row in shown],
             "Method": [row.result.method for row in shown],
@@ -75,10 +76,11 @@ def _figures(rows: list[Row], metric: Metric, best: set[str], ranking: Ranking) 
     cells = []
     for row in rows:
         value, spread = row.result.metrics.get(key), row.deviations.get(key)
-        if spread is None and key == ranking.metric.key and (half := row.half_interval(key)) is not None:
-            spread = round(half, 2)
         text = "≈" * (value is not None and "estimate" in row.result.flags) + number(value, places)
-        cells.append(_Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places)))
+        cell = _Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places))
+        if key == ranking.metric.key and (interval := row.interval(key)):
+            cell = cell._replace(interval=tuple(number(round(end, 2), 2) for end in interval))
+        cells.append(cell)
     return cells
 
 
@@ -88,16 +90,18 @@ def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
     origins = dict.fromkeys(each.get("paper") or each.get("file", "").rpartition("/")[2] for each in details)
     named = list(filter(None, origins))
     origin = "; ".join(named) if len(named) <= _MOST_NAMED_SOURCES else f"{len(named)} sources"
-    ranked, view = ranking.board.metrics[ranking.metric.key], ranking.view
+    view, position = ranking.view, ranking.board.position(rows[0].result.id) or 0
+    ranked = ranking.board.metric_at(position, ranking.metric.key)
     sentences = [
         _SOURCES[rows[0].result.source] + f" ({origin})" * bool(origin),
         f"{ranked.label}: {direction_note(ranked, view.as_stated)}" * any(each.key == ranked.key for each in metrics),
         "The best method is in bold"
         + ", and references, in italics, are not ranked" * any(row.result.role != "method" for row in rows),
         "→R: nearest retraining is best" * any(each.arrow == "→R" for each in metrics),
+        *(f"{each.label}: {each.better}" for each in metrics if each.caveat and each.key != ranked.key),
         "A starred column is inferred" * any(each.inferred for each in metrics),
-        "± is the standard deviation over seeds" * any(row.folded_ids for row in rows),
-        f"± on {ranked.label} is its 95% interval" * any("intervals" in each for each in details),
+        _about_deviations(rows, metrics),
+        f"Brackets hold the 95% interval of {ranked.label}" if any(row.interval(ranked.key) for row in rows) else "",
         "Each method's best setting is shown" * view.best_only,
         f"Filtered by {view.filter.strip()}" * bool(view.filter.strip()),
         *dict.fromkeys(each.get("inferred", "").rstrip(".") for each in details),
@@ -105,11 +109,22 @@ def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
+def _about_deviations(rows: list[Row], metrics: list[Metric]) -> str:
+    are_folded = {bool(row.folded_ids) for row in rows if any(each.key in row.deviations for each in metrics)}
+    if len(are_folded) > 1:
+        return "± is the standard deviation over seeds where the remarks count seeds, and elsewhere the source's own"
+    if True in are_folded:
+        return "± is the standard deviation over seeds"
+    return "± is as the source gives it" if are_folded else ""
+
+
 def _markdown(group: _Printed) -> str:
     def written(cell: _Cell, is_reference: bool) -> str:
         text = cell.text if cell.is_number else markdown_text(cell.text)
         text = f"**{text}**" if cell.is_best else text
         text += f" ± {cell.spread}" * bool(cell.spread)
+        if cell.interval:
+            text += f" [{', '.join(cell.interval)}]"
         return f"*{text}*" if is_reference and text else text
 
     rows = [[written(cell, True) for cell in row] for row in group.references]
@@ -125,6 +140,8 @@ def _latex(group: _Printed) -> str:
         text = _latex_number(cell.text) if cell.is_number else latex_text(cell.text)
         text = rf"\textbf{{{text}}}" if cell.is_best else text
         text += rf" $\pm$ {_latex_number(cell.spread)}" * bool(cell.spread)
+        if cell.interval:
+            text += f" [{', '.join(map(_latex_number, cell.interval))}]"
         return rf"\textit{{{text}}}" if is_reference and text else text
 
     blocks = [

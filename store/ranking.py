@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import hypot
-from statistics import fmean, stdev
 from typing import Any
 
 import polars as pl
@@ -13,8 +12,9 @@ import polars as pl
 from store.board import Board
 from store.differences import differing_keys
 from store.filters import matches
-from store.metrics import AVERAGE_SCORE, Direction, Metric
+from store.metrics import AVERAGE_SCORE, Metric
 from store.results import UNRANKABLE_FLAGS, Result
+from store.seeds import folds_of, is_seed, mean_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class View:
     as_stated: bool = False
     """Rank by the direction that the source states, even where that is wrong."""
     best_only: bool = False
+    """Keep each method's best setting. That is judged by its mean, so seeds are folded."""
     fold_seeds: bool = False
     sort: str | None = None
     """A field, metric or config key to order the rows by. Ranks still follow `metric`."""
@@ -41,9 +42,13 @@ class Row:
     deviations: dict[str, float] = field(default_factory=dict)
     """Over the folded seeds, or else as the source gives them."""
 
+    def interval(self, key: str) -> tuple[float, float] | None:
+        """A metric's 95% interval."""
+        return self.result.details.get("intervals", {}).get(key) if key in self.result.metrics else None
+
     def half_interval(self, key: str) -> float | None:
         """The longer side of a metric's 95% interval."""
-        interval, value = self.result.details.get("intervals", {}).get(key), self.result.metrics.get(key)
+        interval, value = self.interval(key), self.result.metrics.get(key)
         return max(value - interval[0], interval[1] - value) if interval and value is not None else None
 
     def to_json(self) -> dict[str, Any]:
@@ -62,9 +67,10 @@ class Ranking:
 
     def __init__(self, board: Board, view: View) -> None:
         self.board, self.view = board, view
-        self.metric = self.directed(board.metric(view.metric))
-        frame = self._folded() if view.fold_seeds else self._unfolded()
-        self.frame = self._ranked(frame)
+        self._stored = self._in_view(board.metric(view.metric))
+        self._folds = view.fold_seeds or view.best_only
+        self.metric = board.aim(self._stored).overall
+        self.frame = self._ranked(self._folded() if self._folds else self._unfolded())
         self._rows: dict[int, Row] = {}
 
     def __len__(self) -> int:
@@ -92,8 +98,8 @@ class Ranking:
         position = self.board.position(result_id)
         if position is None:
             return None
-        if self.view.fold_seeds:
-            return self.frame["fold"].index_of(self.board.apart_from_seed[position])
+        if self._folds:
+            return self.frame["fold"].index_of(folds_of(self.board)[position])
         return self.frame["position"].index_of(position)
 
     def is_level_with_previous(self, index: int) -> bool:
@@ -101,18 +107,32 @@ class Ranking:
         if self.view.sort or index == self.group_of(index).start:
             return False
         rows, key = (self.row(index - 1), self.row(index)), self.metric.key
-        intervals = [row.result.details.get("intervals", {}).get(key) for row in rows if row.rank]
-        if len(intervals) < 2 or not all(intervals):
+        intervals = [interval for row in rows if row.rank and (interval := row.interval(key))]
+        if len(intervals) < 2:
             return False
         gap = abs(rows[0].result.metrics[key] - rows[1].result.metrics[key])
         return gap <= hypot(*((high - low) / 2 for low, high in intervals))
 
     def directed(self, metric: Metric) -> Metric:
-        return metric.as_stated() if self.view.as_stated else metric
+        """One of the board's metrics, with the direction that this view uses over all groups."""
+        return self.board.aim(self._in_view(metric)).overall
+
+    @property
+    def right_metric(self) -> Metric:
+        """The ranked metric with its right direction, whichever one the view uses."""
+        return self.board.aim(self.board.metrics[self.metric.key]).overall
+
+    def metrics_at(self, index: int) -> list[Metric]:
+        """The metrics of this row's group, each with the direction that is used there."""
+        board, group = self.board, self.frame["group"][index]
+        return board.remembered(
+            ("used in", group, self.view.as_stated),
+            lambda: [board.metric_at(group, each.key, self.view.as_stated) for each in board.metrics_of_group(group)],
+        )
 
     def scores(self, key: str) -> pl.DataFrame:
         """Any metric for the rows of this table: its `value`, its `badness`, and whether it `is_sound`."""
-        return self._scores(self.frame, self.directed(self.board.metrics[key]))
+        return self._scores(self.frame, self._in_view(self.board.metrics[key]))
 
     def best_on(self, key: str) -> set[str]:
         """The ids of the rows that would rank first in their group on this metric."""
@@ -138,8 +158,11 @@ class Ranking:
     @cached_property
     def differing_keys(self) -> list[str]:
         """The config keys that tell a group's visible methods apart; first, those that vary within a method."""
-        keys = [key for key in self.board.config_keys if not (self.view.fold_seeds and key.lower() == "seed")]
+        keys = [key for key in self.board.config_keys if not (self._folds and is_seed(key))]
         return differing_keys(self.board, self.frame, keys)
+
+    def _in_view(self, metric: Metric) -> Metric:
+        return metric.as_stated() if self.view.as_stated else metric
 
     def _sort_column(self) -> pl.Series | None:
         board, key = self.board, self.view.sort
@@ -157,8 +180,8 @@ class Ranking:
         return pl.DataFrame(
             {
                 "value": values,
-                "badness": _distance(values, _target(self.board, metric).gather(positions), metric),
-                "is_sound": self.board.rankable(metric).gather(positions),
+                "badness": self.board.aim(metric).badness(values, positions),
+                "is_sound": ~self._for_any_seed(frame, ~self.board.rankable(metric)),
             }
         )
 
@@ -172,29 +195,41 @@ class Ranking:
 
     def _unfolded(self) -> pl.DataFrame:
         """The board is sorted once for each metric, so that a filter only has to pick rows out."""
-        frame = self.board.remembered(("ordered", self.metric), lambda: self._ordered(self.board.keys))
+        frame = self.board.remembered(("ordered", self._stored), lambda: self._ordered(self.board.keys))
         return frame.filter(self._passes_filter().gather(frame["position"])) if self.view.filter.strip() else frame
 
     def _folded(self) -> pl.DataFrame:
-        frame = self.board.keys.with_columns(fold=self.board.apart_from_seed).filter(self._passes_filter())
-        return self._ordered(frame.group_by("fold", maintain_order=True).agg(pl.all().first(), seeds="position"))
+        """Folded once for each metric. Only a filter that parts the seeds of a setting has them folded anew."""
+        board = self.board
+        frame = board.remembered(("folded", self._stored), lambda: self._fold(board.keys))
+        if not self.view.filter.strip():
+            return frame
+        passes = self._passes_filter()
+        if (passes == passes.gather(folds_of(board))).all():
+            return frame.filter(passes.gather(frame["position"]))
+        return self._fold(board.keys.filter(passes))
+
+    def _fold(self, keys: pl.DataFrame) -> pl.DataFrame:
+        frame = keys.with_columns(fold=folds_of(self.board).gather(keys["position"]))
+        seeds = frame.group_by("fold", maintain_order=True).agg(seeds="position")["seeds"]
+        return self._ordered(frame.filter(pl.col("fold").is_first_distinct()).with_columns(seeds))
 
     def _ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
         """References stand among the ranked rows by their score, and unranked methods below them all."""
-        frame = frame.hstack(self._scores(frame, self.metric))
+        frame = frame.hstack(self._scores(frame, self._stored))
         is_method, score, group = pl.col("is_method"), pl.col("badness"), pl.col("group").cast(pl.Int64)
         is_ranked = is_method & pl.col("is_sound") & score.is_not_null()
         has_metric = frame.filter(pl.col("value").is_not_null())["group"].unique()
         place = group + len(self.board) * ~pl.col("group").is_in(has_metric.implode())
         frame = frame.with_columns(
-            is_ranked=is_ranked, place=place, is_collapsed=self.board.collapsed.gather(frame["position"])
+            is_ranked=is_ranked, place=place, is_collapsed=self._for_any_seed(frame, self.board.collapsed)
         )
         tier = 2 * pl.col("place") + (is_method & ~pl.col("is_ranked") | score.is_null())
         return frame.sort(tier, score, is_method, nulls_last=True, maintain_order=True)
 
     def _ranked(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.view.best_only:
-            frame = frame.filter(~pl.col("is_method") | pl.col("method").is_first_distinct())
+            frame = self._best_of_each(frame)
         # The rows are in order, so a rank is one more than the ranked rows between the group's start and the tie's.
         before = pl.col("is_ranked").cum_sum() - pl.col("is_ranked")
         new_group = pl.col("group").ne_missing(pl.col("group").shift())
@@ -208,18 +243,30 @@ class Ranking:
             "place", "order", descending=[False, self.view.descending], nulls_last=True, maintain_order=True
         )
 
+    def _best_of_each(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """An estimate stands for its method only where no full result of it can be ranked."""
+        is_full = pl.col("is_ranked") & ~self.board.is_estimate.gather(frame["position"])
+        with_full = frame.select(pl.col("method").filter(is_full).unique()).to_series()
+        frame = frame.filter(~pl.col("is_method") | is_full | ~pl.col("method").is_in(with_full.implode()))
+        return frame.filter(~pl.col("is_method") | pl.when("is_method").then("method").is_first_distinct())
+
     def _for_rows(self, frame: pl.DataFrame, whole: pl.Series) -> pl.Series:
         """A numeric column of the board for these rows; where seeds are folded, its means."""
-        if not self.view.fold_seeds:
+        if not self._folds or frame.is_empty():
             return whole.gather(frame["position"])
         seeds = frame.select("seeds").with_row_index().explode("seeds")
         seeds = seeds.with_columns(value=whole.gather(seeds["seeds"]))
-        return seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"].head(len(frame))
+        return seeds.group_by("index", maintain_order=True).agg(pl.col("value").mean())["value"]
+
+    def _for_any_seed(self, frame: pl.DataFrame, whole: pl.Series) -> pl.Series:
+        if not self._folds or not whole.any():
+            return whole.gather(frame["position"])
+        return self._for_rows(frame, whole.cast(pl.Float64)) > 0
 
     def _row(self, line: dict[str, Any]) -> Row:
         if len(line.get("seeds", ())) > 1:
             seeds = [self.board.result(position) for position in line["seeds"]]
-            (result, deviations), folded_ids = _mean_of(seeds), tuple(seed.id for seed in seeds)
+            (result, deviations), folded_ids = mean_of(seeds), tuple(seed.id for seed in seeds)
         else:
             result = self.board.result(line["position"])
             deviations, folded_ids = result.details.get("deviations", {}), ()
@@ -227,10 +274,10 @@ class Ranking:
             result = replace(result, flags=(*result.flags, "collapsed"))
         if self.metric.key in result.details.get("unreliable_figures", ()) and "unreliable" not in result.flags:
             result = replace(result, flags=(*result.flags, "unreliable"))
-        reason = None if line["rank"] else self._why_unranked(result)
+        reason = None if line["rank"] else self._why_unranked(result, line["badness"])
         return Row(self.board.benchmark.id, line["rank"], result, reason, folded_ids, deviations)
 
-    def _why_unranked(self, result: Result) -> str:
+    def _why_unranked(self, result: Result, badness: float | None) -> str:
         if result.role != "method":
             return "reference"
         for flag in UNRANKABLE_FLAGS:
@@ -238,40 +285,4 @@ class Ranking:
                 return flag
         if self.metric.key not in result.metrics:
             return "not reported"
-        return "direction unknown" if self.metric.direction is Direction.UNKNOWN else "collapsed"
-
-
-def _target(board: Board, metric: Metric) -> pl.Series:
-    """The best value for each result; null where the best is an extreme."""
-    if metric.direction is Direction.RETRAIN:
-        frame = board.keys.with_columns(value=board.values(metric.key))
-        return frame.select(pl.col("value").filter("is_retrain").mean().over("group")).to_series()
-    target = metric.target if metric.direction is Direction.NEAREST else None
-    return pl.repeat(target, len(board), dtype=pl.Float64, eager=True)
-
-
-def _distance(values: pl.Series, target: pl.Series, metric: Metric) -> pl.Series:
-    if metric.direction is Direction.UNKNOWN:
-        return values.clear(len(values))
-    if metric.direction is Direction.HIGHER:
-        return -values
-    if metric.direction is Direction.LOWER:
-        return values
-    # Rounded, so that values equally far on either side of the target tie.
-    return (values - target).abs().round_sig_figs(10).fill_null(values)
-
-
-def _mean_of(seeds: list[Result]) -> tuple[Result, dict[str, float]]:
-    values: dict[str, list[float]] = {}
-    for seed in seeds:
-        for key, value in seed.metrics.items():
-            values.setdefault(key, []).append(value)
-    mean = replace(
-        seeds[0],
-        config={key: value for key, value in seeds[0].config.items() if key.lower() != "seed"},
-        metrics={key: fmean(each) for key, each in values.items()},
-        details={
-            key: value for key, value in seeds[0].details.items() if key not in ("intervals", "at_floor", "deviations")
-        },
-    )
-    return mean, {key: stdev(each) for key, each in values.items() if len(each) > 1}
+        return "direction unknown" if badness is None else "collapsed"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,9 @@ UNRANKABLE_FLAGS = ("diverged", "unreliable")
 FLAGS = (*UNRANKABLE_FLAGS, "collapsed", "estimate")
 """The gravest first."""
 _ROWS_IN_A_STATEMENT = 2000
+_CHOSEN = " (direction set by the user)"
+"""Ends a stored metric's `about`."""
+_METRIC_COLUMNS = [column.name for column in fields(Metric) if column.name not in ("is_chosen", "caveat")]
 
 
 @dataclass(frozen=True)
@@ -106,12 +109,14 @@ def read_metrics(connection: Connection, benchmark: str) -> list[Metric]:
             unit,
             Direction(direction),
             Kind(kind),
-            about,
+            about.removesuffix(_CHOSEN),
             target,
             stated and Direction(stated),
-            *rest,
+            inferred,
+            only_group,
+            is_chosen=about.endswith(_CHOSEN),
         )
-        for key, label, unit, direction, kind, about, target, stated, *rest in connection.execute(
+        for key, label, unit, direction, kind, about, target, stated, inferred, only_group in connection.execute(
             query, [benchmark]
         ).fetchall()
     ]
@@ -152,8 +157,12 @@ def replace_metrics(connection: Connection, benchmark: str, metrics: Sequence[Me
 
 
 def _add_metrics(connection: Connection, benchmark: str, metrics: Sequence[Metric], first_position: int) -> None:
-    rows = [{"position": position, **asdict(metric)} for position, metric in enumerate(metrics, first_position)]
-    _insert(connection, "metrics", benchmark, ["position", *(column.name for column in fields(Metric))], rows)
+    rows = [
+        {name: getattr(metric, name) for name in _METRIC_COLUMNS}
+        | {"position": position, "about": metric.about + _CHOSEN if metric.is_chosen else metric.about}
+        for position, metric in enumerate(metrics, first_position)
+    ]
+    _insert(connection, "metrics", benchmark, ["position", *_METRIC_COLUMNS], rows)
 
 
 def save_results(
@@ -179,10 +188,11 @@ def save_results(
 
 def set_direction(store: Store, benchmark: str, key: str, direction: Direction, target: float = 0.0) -> None:
     with store.write("results") as connection:
-        connection.execute(
-            "UPDATE metrics SET direction = ?, target = ? WHERE benchmark = ? AND key = ?",
-            [direction.value, target, benchmark, key],
-        )
+        metrics = [
+            replace(metric, direction=direction, target=target, is_chosen=True) if metric.key == key else metric
+            for metric in read_metrics(connection, benchmark)
+        ]
+        replace_metrics(connection, benchmark, metrics)
 
 
 def _insert(connection: Connection, table: str, benchmark: str, columns: list[str], rows: list[dict[str, Any]]) -> None:

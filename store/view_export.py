@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 
-from store.export import as_csv
+from store.export import FOLDED_SEEDS, as_csv
 from store.paper_tables import paper_tables
 from store.ranking import Ranking, Row
 
@@ -35,6 +35,8 @@ def _csv(rows: Sequence[Row], keys: list[str]) -> str:
     settings = list(dict.fromkeys(key for row in rows for key in row.result.config))
     deviated = {key for row in rows for key in row.deviations}
     spread = [key for key in keys if key in deviated]
+    # It tells a deviation over seeds from the ± of a source.
+    folded = [FOLDED_SEEDS] if any(row.folded_ids for row in rows) else []
     header = ["group", "rank", "method", "role", "source", "flags", *(f"config.{key}" for key in settings)]
     lines = (
         [
@@ -43,11 +45,13 @@ def _csv(rows: Sequence[Row], keys: list[str]) -> str:
             *[str(each).lower() if isinstance(each, bool) else each for each in map(row.result.config.get, settings)],
             *map(row.result.metrics.get, keys),
             *map(row.deviations.get, spread),
+            *(len(row.folded_ids) or None for _ in folded),
         ]
         for row in rows
     )
     # A metric whose key could be taken for another column says what it is.
     named = {
-        key: "metrics." * (key in (*header, "paper") or key.startswith(("config.", "metrics."))) + key for key in keys
+        key: "metrics." * (key in (*header, "paper", FOLDED_SEEDS) or key.startswith(("config.", "metrics."))) + key
+        for key in keys
     }
-    return as_csv([*header, *named.values(), *(f"{named[key]} ±" for key in spread)], lines)
+    return as_csv([*header, *named.values(), *(f"{named[key]} ±" for key in spread), *folded], lines)

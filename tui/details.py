@@ -27,7 +27,8 @@ _SHOWN_ELSEWHERE = {
     ),
 }
 _FLAG_NOTES = {
-    "collapsed": "Collapsed: its utility is under half that of the references, so it cannot win a forgetting metric.",
+    "collapsed": "Collapsed: its utility is under half that of the references or, with none, of the best result. "
+    "It cannot win a forgetting metric.",
     "estimate": "An estimate from a few models. Press p to promote it to a full run.",
 }
 
@@ -62,8 +63,9 @@ def describe(board: Board, row: Row, palette: Palette, with_metrics: bool = True
     add("config", config_text(result.config))
     add("command", result.details.get("command", ""), palette.accent)
     keys = [key for key in board.metrics if key in result.metrics] if with_metrics else []
+    position = board.position(result.id) if keys else None
     for key in keys[:_MOST_METRICS]:
-        add(board.metric_in(result.group, key).heading, _value_in_full(row, key))
+        add(board.metric_at(position or 0, key).heading, _value_in_full(row, key))
     if len(keys) > _MOST_METRICS:
         add("", f"and {len(keys) - _MOST_METRICS:,} more metrics; press m to rank by one")
     for key, value in result.details.items():
@@ -93,11 +95,14 @@ def compare(board: Board, results: Sequence[Result], palette: Palette) -> Group:
     for key in dict.fromkeys(key for result in results for key in result.config if key not in shared):
         add(key, [setting_text(result.config.get(key, MISSING)) for result in results])
     keys = [key for key in board.metrics if any(key in result.metrics for result in results)]
+    positions = [board.position(result.id) or 0 for result in results]
     for key in keys[:_MOST_METRICS]:
-        metrics = [board.metric_in(result.group, key) for result in results]
-        name = (
-            metrics[0].heading if len({each.unit for each in metrics}) == 1 else f"{metrics[0].label} (scales differ)"
-        )
+        metrics = [board.metric_at(position, key) for position in positions]
+        name = metrics[0].heading
+        if len({each.unit for each in metrics}) > 1:
+            name = f"{metrics[0].label} (scales differ)"
+        elif len({each.arrow for each in metrics}) > 1:
+            name = f"{metrics[0].label} (directions differ)"
         places = decimals([result.metrics[key] for result in results if key in result.metrics])
         add(name, ["~" * ("estimate" in each.flags) + number(each.metrics.get(key), places) for each in results])
     return Group(table, *[Text(plain(f"all have {config_text(shared)}"), palette.muted)] * bool(shared))
@@ -106,7 +111,7 @@ def compare(board: Board, results: Sequence[Result], palette: Palette) -> Group:
 def _value_in_full(row: Row, key: str) -> str:
     details, parts = row.result.details, [number(row.result.metrics[key])]
     if deviation := row.deviations.get(key):
-        parts.append(f"± {number(deviation)}")
+        parts.append(f"± {number(deviation)} {'sd over seeds' if row.folded_ids else 'as the source gives it'}")
     if interval := details.get("intervals", {}).get(key):
         parts.append("95% interval {:.2f} to {:.2f}".format(*interval))
     if band := details.get("floor_bands", {}).get(key):

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from engine.scoring.noise import noise_warning
-from store.metrics import AVERAGE_SCORE, Kind, Metric
+from store.metrics import AVERAGE_SCORE, Direction, Kind, Metric
 from store.ranking import Ranking, Row
 from store.results import Result
 from store.wording import config_text, decimals, number, remarks
@@ -57,12 +57,12 @@ class GroupLayout:
             [*rows[: sampled * 3 // 4], *rows[-sampled // 4 :], *ranking.wordiest(rows)] if self._is_sampled else rows
         )
         self._sample = [ranking.row(index) for index in ends]
-        metrics = ranking.board.metrics_of_group(ranking.frame["group"][rows.start])
-        metrics = [ranking.directed(metric) for metric in metrics]
-        self._ranked = next((metric for metric in metrics if metric.key == ranking.metric.key), None)
-        self._utility = next((metric for metric in metrics if metric.kind is Kind.UTILITY), None)
+        metrics = ranking.metrics_at(rows.start)
+        by_key = {metric.key: metric for metric in metrics}
+        self._ranked = by_key.get(ranking.metric.key)
+        self._utility = next((by_key[each.key] for each in ranking.board.utilities if each.key in by_key), None)
         pinned = [self._ranked] if self._ranked else []
-        if self._ranked and self._ranked.kind is Kind.FORGETTING and self._utility:
+        if self._ranked and self._utility and self._utility != self._ranked and _needs_utility(self._ranked):
             pinned.append(self._utility)
         if ranking.metric.key == AVERAGE_SCORE:  # A model that forgets nothing scores well too.
             pinned += [metric for metric in metrics if metric.key == "acc_forget"]
@@ -78,6 +78,8 @@ class GroupLayout:
         paper = result.details.get("paper", "")
         name = paper if result.group and result.group in paper else result.group
         parts = [result.source]
+        if self._ranked and self._ranked.caveat:
+            parts.append(self._ranked.better)
         if measured := next((row.result.details for row in self._sample if "floors" in row.result.details), None):
             key = self._ranking.metric.key
             floor = measured["floors"].get(key)
@@ -182,9 +184,10 @@ class GroupLayout:
 
         def spread(row: Row) -> str:
             if key in row.deviations:
-                return f" ± {number(row.deviations[key], max(places, 2))}"
+                deviation = number(row.deviations[key], max(places, 2))
+                return f" ±{deviation} sd" if row.folded_ids else f" ± {deviation}"
             half = row.half_interval(key) if is_ranked else None
-            return "" if half is None else f" ±{half:.2f}"
+            return "" if half is None else f" ±{half:.2f} ci"
 
         spread_width = max(len(spread(row)) for row in self._sample)
         title, unit = plain(metric.label) + "*" * metric.inferred, plain(f"{metric.arrow} {metric.unit}".strip())
@@ -210,6 +213,11 @@ class GroupLayout:
         value = row.result.metrics.get(self._ranking.metric.key, 0)
         style = self._palette.accent if row.rank else self._palette.muted
         return bar(abs(value) / self._largest, width), style
+
+
+def _needs_utility(metric: Metric) -> bool:
+    """Whether a destroyed model may score well on it."""
+    return metric.kind is Kind.FORGETTING or metric.direction is Direction.RETRAIN
 
 
 def _beside_average_score(original: Result | None) -> str:

@@ -24,7 +24,7 @@ _REFERENCE = {
         ("·", "unranked: a reference, or for the reason beside it"),
         ("≈", "its interval cannot tell it from the row above"),
         ("~", "an estimate"),
-        ("±", "half a 95% interval; with seeds folded, their deviation"),
+        ("±ci  ±sd  ±", "half a 95% interval, the deviation over seeds, or the source's own figure"),
         ("*", "the source does not name this column; it is inferred"),
     ),
 }

@@ -156,7 +156,7 @@ class MeasureReader:
         if given := self._said("direction", column):
             is_named = given in tuple(Direction)
             direction, target = (Direction(given), 0.0) if is_named else (Direction.NEAREST, float(given))
-            metric = replace(metric, direction=direction, target=target, stated=None)
+            metric = replace(metric, direction=direction, target=target, is_chosen=True)
         deviations = None if deviations is None else _finite(deviations)
         return Measure(column, metric, _finite(values), deviations, conversion, bool(given))
 

@@ -18,7 +18,7 @@ _UNIT = r"%|ms|s|min|h|[kmg]b|[x×]"
 _CELL = re.compile(
     rf"[~≈]? ?(?P<value>[-+]?{_DIGITS}) ?(?P<unit>{_UNIT})?"
     rf"(?: ?_?\(? ?± ?(?P<deviation>{_DIGITS}) ?(?P<late_unit>{_UNIT})?\)?)?"
-    rf"(?P<aside> ?_?\([-+↑↓ ]*{_DIGITS}[%↑↓ ]*\))?[ ^*†‡↑↓]*",
+    rf"(?P<aside> ?_?\([-+↑↓ ]*{_DIGITS}[%↑↓ ]*\)| ?\[[-+]?{_DIGITS}, [-+]?{_DIGITS}\])?[ ^*†‡↑↓]*",
     re.IGNORECASE,
 )
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)

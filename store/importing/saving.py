@@ -97,4 +97,5 @@ def _merged(old: Metric, new: Metric, given: Collection[str], is_shared: bool) -
     """A direction that the user has set stays, unless the file now states another."""
     is_restated = not is_shared and new.stated != old.stated
     source = new if new.key in given or old.direction is Direction.UNKNOWN or is_restated else old
-    return replace(old if is_shared else new, direction=source.direction, target=source.target, stated=source.stated)
+    way = {name: getattr(source, name) for name in ("direction", "target", "stated", "is_chosen")}
+    return replace(old if is_shared else new, **way)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from store.errors import StoreError
+from store.export import FOLDED_SEEDS
 from store.importing import names
 from store.importing.numbers import share_of_numbers
 from store.importing.options import Options
@@ -45,6 +46,7 @@ def _as_exported(table: Table) -> Table:
         table.columns = {re.sub(guard, r"\1", n): cells.str.replace(guard, "$1") for n, cells in table.columns.items()}
     table.is_ours = True
     fields = {"group": "group", "method": "method", "role": "role", "flags": "flags", "paper": "paper"}
+    fields[FOLDED_SEEDS] = "ignore"
     for name in table.columns:
         other = "ignore" if name in _OUR_HEADER else "config" if name.startswith("config.") else "metric"
         table.uses[name] = fields.get(name, other)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import permutations, product
 
+from store.directions import is_membership_score
 from store.importing.names import squashed, words
 from store.metrics import KNOWN, Direction, Kind, Metric
 
@@ -135,7 +136,7 @@ def evident_direction(name: str) -> Direction:
     if flipped := re.match(r"one[ _]minus[ _]|1 ?[-−] ?", name.lower()):
         base = known_metric(name[flipped.end() :])
         return {_HIGHER: _LOWER, _LOWER: _HIGHER}.get(base.direction, base.direction) if base else _UNKNOWN
-    if parts[:1] == ["mia"] and squashed(name)[3:] in ("loss", "zlib", "mink", "minkplusplus", "gradnorm", "reference"):
+    if is_membership_score(name):
         return _RETRAIN
     is_lower = squashed(name) in ("time", "runtime", "rte") or ("klom" in parts and "std" not in parts)
     return _LOWER if is_lower else _UNKNOWN

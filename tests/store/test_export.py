@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from store.board import load_board
-from store.export import as_latex
+from store.export import as_csv, as_latex
 from store.ranking import Ranking, View
 from store.results import list_benchmarks
 from store.view_export import export_view
@@ -73,6 +73,13 @@ def test_no_csv_cell_is_a_formula(awkward, ranking):
     rows = list(csv.DictReader(io.StringIO(export_view(awkward, "csv"))))
     assert [row["method"] for row in rows[:2]] == ["'=SUM(A1)", "''@x"]
     assert ",-1," in export_view(ranking, "csv")
+
+
+def test_no_control_character_reaches_a_csv():
+    name = "\x1b[2J\x00\x07\x7f\x9b\u202e"
+    [header, row] = csv.reader(io.StringIO(as_csv([name], [["=" + name, "a\r\nb\rc\td", "\r=1"]])))
+    spelled = r"\x1b[2J\x00\x07\x7f\x9b\u202e"
+    assert (header, row) == ([spelled], ["'=" + spelled, "a\nb\nc\td", "'\n=1"])
 
 
 def test_markdown_shows_names_as_they_are(awkward):

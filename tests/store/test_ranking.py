@@ -148,6 +148,7 @@ def test_rows_whose_intervals_cannot_tell_them_apart(store):
         ('note="two words, ""quoted""" role:method', "NPO"),
         ("flag:estimate", "NPO"),
         ("klom=4", "GAD"),
+        pytest.param("klom=4" + " " * 991 + "gad", "GAD", id="the longest"),
         (".* ' OR 1 --", ""),
     ],
 )
@@ -165,6 +166,7 @@ def test_filters(board, query, expected):
         ("lr>fast", "needs a number"),
         ("method>3", "is text"),
         ("acc_vla>3", "Did you mean acc_val"),
+        pytest.param("a" * 1001, "at most 1,000 characters", id="too long"),
     ],
 )
 def test_wrong_filters_say_what_is_wrong(board, query, message):
@@ -196,7 +198,7 @@ def test_completion_and_counts(board):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=12))
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(90, 94)), min_size=1, max_size=12))
 def test_the_pareto_front_is_what_nothing_beats(board, points):
     metrics = [{"klom": float(klom), "acc_val": float(accuracy)} for klom, accuracy in points]
     frame = pl.concat([board.frame.slice(1, 1)] * len(points)).with_columns(

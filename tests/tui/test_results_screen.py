@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from textual.events import Paste
 
 from store.board import load_board
 from tests.dashboard import dashboard
@@ -81,7 +82,7 @@ async def test_folding_best_sorting_and_columns_are_restored_at_the_next_start(s
         await user.sees("lr=2 seed=0")
         assert "batch" not in user.screen.partition("╰")[0]
         await user.press("z")
-        await user.sees("1.05 ± 0.07", "2 seeds")
+        await user.sees("1.05 ±0.07 sd", "2 seeds")
         await user.press("B")
         assert user.methods == ["alpha", "beta"]
         await user.type("slr", "enter", *"slr", "enter")
@@ -93,6 +94,15 @@ async def test_folding_best_sorting_and_columns_are_restored_at_the_next_start(s
         await user.sees("seeds folded", "sorted by lr ▼")
         assert (user.methods, user.session.cursor, user.app.theme) == (["beta", "alpha"], 1, "light")
         assert "Cost" not in user.screen
+
+
+async def test_a_paste_that_is_too_long_for_a_filter_is_refused(store):
+    add_results(store, SETTINGS)
+    async with dashboard(store) as user:
+        await user.type("/alpha")
+        user.app.post_message(Paste("x" * 1_000_000))
+        await user.sees("at most 1,000 characters")
+        assert user.app.focused.value == "alpha"
 
 
 async def test_an_unknown_metric_is_unranked_until_it_is_given_a_direction(store):

@@ -42,7 +42,7 @@ def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
             console.print(Text("%s", style), end="")
         return styled.get()
 
-    board, metric = ranking.board, ranking.board.metrics[ranking.metric.key]
+    board, metric = ranking.board, ranking.right_metric
     note = f" · {metric.label}: {direction_note(metric, ranking.view.as_stated)}"
     show(Text.assemble((plain(board.benchmark.title), "bold"), plain(note)))
     if not len(ranking):

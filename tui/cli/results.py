@@ -21,8 +21,12 @@ def rank(
     metric: Annotated[str | None, typer.Option(help="Default: the benchmark's headline metric.")] = None,
     query: Annotated[str, typer.Option("--filter", help="Such as 'method:ga,npo lr<=1e-3'.")] = "",
     stated: Annotated[bool, typer.Option("--stated", help="Rank in the direction that the source states.")] = False,
-    best: Annotated[bool, typer.Option("--best", help="Keep each method's best setting.")] = False,
-    fold_seeds: Annotated[bool, typer.Option("--fold-seeds", help="Average over seeds.")] = False,
+    best: Annotated[
+        bool, typer.Option("--best", help="Keep each method's best setting, by its mean over seeds.")
+    ] = False,
+    fold_seeds: Annotated[
+        bool, typer.Option("--fold-seeds", help="Average the results that differ only in their seed.")
+    ] = False,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print a benchmark's ranked table."""

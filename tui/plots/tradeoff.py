@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from store.metrics import Kind, Metric
+from store.metrics import Metric
 from store.pareto import trade_off
 from store.ranking import Ranking
 from store.wording import config_text
@@ -19,7 +19,8 @@ def default_axes(ranking: Ranking, metrics: list[Metric]) -> tuple[Metric, Metri
     """Up, the ranked metric. Across, cost; or else utility; or else whatever the group has."""
     up = next((metric for metric in metrics if metric.key == ranking.metric.key), metrics[0])
     others = [metric for metric in metrics if metric is not up]
-    return min(others, key=lambda metric: (metric.key != "cost", metric.kind is not Kind.UTILITY)), up
+    preferred = ["cost", *(metric.key for metric in ranking.board.utilities)]
+    return next((metric for key in preferred for metric in others if metric.key == key), others[0]), up
 
 
 def name_of(ranking: Ranking, index: int) -> str:

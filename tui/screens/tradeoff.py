@@ -104,8 +104,7 @@ class TradeOffPage(Page):
 
     def _metrics(self) -> list[Metric]:
         ranking = self.session.ranking
-        group = ranking.board.metrics_of_group(ranking.frame["group"][self.session.cursor]) if ranking else []
-        return [ranking.directed(metric) for metric in group]
+        return ranking.metrics_at(self.session.cursor) if ranking else []
 
     def _on_front(self) -> pl.DataFrame:
         return self._scatter.front if self._scatter else pl.DataFrame(schema={"index": pl.UInt32})

@@ -22,7 +22,9 @@ class ViewActions(Page):
         Binding("D", "set_direction", "Set direction", show=False, tooltip="Say which way this metric is better"),
         Binding("s", "pick_sort", "Sort", show=False, tooltip="Sort by any column; again reverses"),
         Binding("C", "pick_columns", "Columns", show=False, tooltip="Show or hide columns"),
-        Binding("B", "best_only", "Best", show=False, tooltip="Keep only each method's best setting"),
+        Binding(
+            "B", "best_only", "Best", show=False, tooltip="Keep each method's best setting, by its mean over seeds"
+        ),
         Binding("z", "fold_seeds", "Fold seeds", show=False, tooltip="Fold seeds into mean ± deviation"),
     ]
 
@@ -38,7 +40,7 @@ class ViewActions(Page):
             for value, count in await asyncio.to_thread(value_counts, board, key):
                 if value:
                     choices.append(Choice(f"{quote(key)}={quote(value)}", f"{key} = {value}", f"{count:,}"))
-        self.pick("Keep the results where", choices, self._add_term)
+        self.pick("Keep the results where", choices, lambda term: self.dashboard.attempt(self._add_term(term)))
 
     async def _add_term(self, term: str) -> None:
         await self.dashboard.change_view(filter=f"{self.session.view.filter} {term}".strip())
@@ -81,7 +83,7 @@ class ViewActions(Page):
             Choice(Direction.HIGHER, "higher is better"),
             Choice(Direction.LOWER, "lower is better"),
             Choice(Direction.NEAREST, "nearest a value"),
-            Choice(Direction.RETRAIN, "nearest the retrain row", "or lower where there is none"),
+            Choice(Direction.RETRAIN, "nearest the retrain row", "a group without one says what it uses"),
             Choice(Direction.UNKNOWN, "unknown", "leaves it unranked"),
         ]
         self.pick(f"Direction of {self._metric.label}", choices, self._direction_chosen, self._metric.direction)
@@ -89,7 +91,7 @@ class ViewActions(Page):
     @property
     def _metric(self) -> Metric:
         """The ranked metric with its right direction, whichever one the view uses."""
-        return self.session.board.metrics[self.session.ranking.metric.key]
+        return self.session.ranking.right_metric
 
     def _direction_chosen(self, direction: str) -> None:
         def save(target: str | None) -> None:

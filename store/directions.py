@@ -1,0 +1,145 @@
+"""Which way a metric is better in each group. That depends on the group's rows, so it is settled on reading."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from store.metrics import KNOWN, Direction, Kind, Metric
+
+_BY_ABOUT = {metric.about: metric for metric in KNOWN.values()}
+_MEMBERSHIP = r"\b(mia|membership|u?lira)\b"
+_ATTACK = rf"{_MEMBERSHIP}|\battack\b"
+_AUC = r"\b(auc|auroc)\b"
+_ACCURACY = r"\b(acc|accuracy)\b"
+_EFFICACY = r"\befficacy\b"
+_OPEN_UNLEARNING_AUC = r"^mia (loss|zlib|min ?k( plus plus)?|grad ?norm|reference)$"
+_DERIVED = r"\b(gap|diff|difference|delta|δ|std|sd|error|err)\b|∆"
+_COMPLEMENT = r"^(one minus|1|100) "
+# Scores such as 1.0000000000015 are still shares of 1.
+_ONE = 1.001
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What each result of a board is ranked towards on one metric."""
+
+    metric: Metric
+    retrained: pl.Series
+    """The retrain row's value, where a result's group is ranked by nearness to it."""
+    otherwise: Direction
+    """For the other groups."""
+    targets: pl.Series
+    """The best value for each result; null where the best is an extreme."""
+    present: pl.Series
+
+    def badness(self, values: pl.Series, positions: pl.Series) -> pl.Series:
+        """The values turned so that lower is better; null where that is not known."""
+        extremes = {Direction.HIGHER: -values, Direction.LOWER: values}.get(self.otherwise, values.clear(len(values)))
+        if self.targets.null_count() == len(self.targets):
+            return extremes
+        # Rounded, so that values equally far on either side of the target tie.
+        return (values - self.targets.gather(positions)).abs().round_sig_figs(10).fill_null(extremes)
+
+    def at(self, position: int) -> Metric:
+        """The metric with the direction that is used in this result's group."""
+        metric = self.metric
+        if self.retrained[position] is None:
+            if metric.direction is not Direction.RETRAIN:
+                return metric
+            target = self.targets[position] or 0.0
+            return replace(metric, direction=self.otherwise, target=target, caveat="no retrain row")
+        if metric.direction is Direction.RETRAIN:
+            return metric
+        return replace(metric, direction=Direction.RETRAIN, caveat="a class is forgotten")
+
+    @cached_property
+    def overall(self) -> Metric:
+        """The metric with the direction that its groups share, or a caveat that they share none."""
+        ways = pl.DataFrame({"is_near": self.retrained.is_not_null(), "target": self.targets})
+        ways = ways.with_columns(target=pl.when(~pl.col("is_near")).then("target")).with_row_index()
+        firsts = ways.filter(self.present).unique(["is_near", "target"], keep="first")["index"]
+        if len(firsts) > 1:
+            return replace(self.metric, caveat="unless a group's heading says otherwise")
+        return self.at(firsts[0]) if len(firsts) else self.metric
+
+
+def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: pl.Series | None) -> Aim:
+    """`keys` are the board's. `forgets_classes` is given where the metric `counts_forgotten_classes`."""
+    frame, value, nothing = keys.with_columns(value=values), pl.col("value"), pl.lit(None, pl.Float64)
+    retrained = value.filter("is_retrain").mean().over("group")
+    otherwise, target = metric.direction, pl.lit(metric.target)
+    if metric.direction is Direction.RETRAIN:
+        otherwise, best = _without_retrain(metric)
+        is_percent = (value.max().over("group") > _ONE) | (metric.unit in ("%", "0–100", "×100"))
+        target = pl.when(is_percent).then(50.0).otherwise(0.5) if best is None else pl.lit(best)
+    elif forgets_classes is not None and metric.direction is Direction.HIGHER and not metric.is_chosen:
+        retrained = pl.when(forgets_classes).then(retrained)
+    else:
+        retrained = nothing
+    frame = frame.with_columns(retrained=retrained, target=target if otherwise is Direction.NEAREST else nothing)
+    targets = frame["retrained"].fill_null(frame["target"])
+    return Aim(metric, frame["retrained"], otherwise, targets, values.is_not_null())
+
+
+def counts_forgotten_classes(metric: Metric) -> bool:
+    """Val acc does, so where a class is forgotten the untouched model scores higher than retraining."""
+    return _known_as(metric) is KNOWN["acc_val"]
+
+
+def is_membership_score(name: str) -> bool:
+    """Whether the name is plainly that of a membership attack's AUC, accuracy or efficacy."""
+    words = _words(name)
+    is_score = _says(words, _MEMBERSHIP) and _says(words, f"{_ACCURACY}|{_EFFICACY}")
+    return _is_attack_auc(words) or (is_score and not _says(words, _DERIVED))
+
+
+def understood(metric: Metric) -> Metric:
+    """An imported attack measures forgetting, and an AUC of 0 is not its best, whatever the source states."""
+    words = _words(metric.key)
+    if _known_as(metric) or metric.kind is Kind.UTILITY:
+        return metric
+    if _says(words, _ATTACK) or (metric.direction is Direction.RETRAIN and "forget" in words):
+        metric = replace(metric, kind=Kind.FORGETTING)
+    if _is_attack_auc(words) and metric.direction == metric.stated == Direction.LOWER and not metric.is_chosen:
+        metric = replace(metric, direction=Direction.RETRAIN)
+    return metric
+
+
+def _without_retrain(metric: Metric) -> tuple[Direction, float | None]:
+    """The direction and target for a group with no retrain row. A target of None is chance, on the group's scale."""
+    known, words = _known_as(metric), _words(metric.key)
+    if known and known.direction is not Direction.RETRAIN:
+        return known.direction, known.target
+    if known:
+        return Direction.HIGHER if known.key == "mia" else Direction.LOWER, 0.0
+    if metric.kind is Kind.UTILITY or _says(words, _EFFICACY):
+        return Direction.HIGHER, 0.0
+    if _says(words, _DERIVED):
+        return Direction.LOWER, 0.0
+    if _is_attack_auc(words) or words in ("auc", "auroc") or (_says(words, _ATTACK) and _says(words, _ACCURACY)):
+        return Direction.NEAREST, None
+    if words in ("mia", "mia score", "ua"):
+        # Papers define these in opposite ways.
+        return Direction.UNKNOWN, 0.0
+    is_kept = _says(words, rf"{_ACCURACY}|{_AUC}|\b(utility|rouge|prob)\b") and not _says(words, r"forg|\bd?ft?\b")
+    return Direction.HIGHER if is_kept != _says(words, _COMPLEMENT) else Direction.LOWER, 0.0
+
+
+def _known_as(metric: Metric) -> Metric | None:
+    """A second column of one metric has its own key and the same description. An imported `mia` may be any MIA."""
+    return _BY_ABOUT.get(metric.about) or (None if metric.key == "mia" else KNOWN.get(metric.key))
+
+
+def _is_attack_auc(words: str) -> bool:
+    is_auc = _says(words, _OPEN_UNLEARNING_AUC) or (_says(words, _ATTACK) and _says(words, _AUC))
+    return is_auc and not _says(words, _DERIVED)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|∆", re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=Δ)", " ", name).lower()))
+
+
+def _says(words: str, pattern: str) -> bool:
+    return re.search(pattern, words) is not None
