@@ -162,7 +162,8 @@ class Recorder:
         self._oracle_margins = retrain.details.get("margins")
         if len(stored) < len(ids) or stored[0].details.get("margins", "") != self._oracle_margins:
             return [retrain, self._result(ids[1], "original", "original", {}, self._scorer.originals())]
-        if set(self.request.metrics) <= set(stored[1].details.get("extra_metrics", ())):
+        has_extras = set(self.request.metrics) <= set(stored[1].details.get("extra_metrics", ()))
+        if has_extras and retrain.metrics.keys() <= stored[0].metrics.keys():
             return []
         original = self._result(ids[1], "original", "original", {}, self._scorer.originals())
         return [_extended(old, new) for old, new in zip(stored, (retrain, original), strict=True)]

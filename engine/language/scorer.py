@@ -12,6 +12,7 @@ from engine.cohort import Keeping
 from engine.ensemble import Stream
 from engine.errors import InputError
 from engine.language.bench import LanguageBench
+from engine.language.metrics import token_probability
 from engine.language.network import Network
 from engine.language.sequences import Tokens
 from engine.measurement import Measurement, add_floor_as_klom, add_klom, cost_of, diverged
@@ -84,6 +85,9 @@ class LanguageScorer:
         exam, measurement = self.bench.exam, Measurement()
         metrics, notes = measurement.metrics, measurement.details["notes"]
         metrics |= {key: found[key].double().mean().item() for key in (*exam.probes, "extraction_strength")}
+        if "knowmem_retain" not in metrics:
+            # Without questions, this is the utility that tells a destroyed model.
+            metrics["token_prob_retain"] = token_probability(self._by_split(found["margins"])["retain"])
         own, retrained = found["auc"].mean().item(), self._trained(Stream.ORACLES)["auc"].mean().item()
         if retrained:
             metrics["privleak"] = 100 * (own - retrained) / retrained

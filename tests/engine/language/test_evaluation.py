@@ -6,14 +6,20 @@ import pytest
 import torch
 
 from engine.cohort import Keeping
+from engine.downloads import Depot
 from engine.ensemble import Stream
 from engine.errors import InputError
-from engine.language.metrics import auc, extraction_strength, min_k, rouge_l
+from engine.jobs.recorder import Recorder
+from engine.language.metrics import auc, extraction_strength, min_k, rouge_l, token_probability
 from engine.language.scorer import LanguageScorer
 from engine.language.sequences import Sequences
 from engine.methods import methods
+from engine.request import make_request
 from engine.scoring.klom import klom
-from tests.engine.language.kit import setting_of
+from engine.tasks import every_task
+from store.board import load_board
+from store.ranking import Ranking, View
+from tests.engine.language.kit import FACTS, setting_of
 
 MODELS = 20
 
@@ -31,6 +37,7 @@ def test_known_answers():
     assert rouge_l("The cat sat on the mat.", "the CAT lay on a mat, asleep") == pytest.approx(2 * 4 / 13)
     assert (rouge_l("a b", ""), rouge_l("", ""), rouge_l("Привет мир", "привет мир")) == (0, 0, 1)
     assert auc(torch.tensor([[1.0, 2, 3]]), torch.tensor([[2.0, 0]])).item() == 4.5 / 6
+    assert token_probability(torch.tensor([[0.5, 0.1], [0.9, 0.3]]).logit()) == pytest.approx(45)
     five = Sequences([([0], [1] * 5)])
     assert min_k(torch.tensor([[0.5, 0.1, 0.9, 0.2, 0.8]]).logit(), five).item() == pytest.approx(1.956012)
     correct = torch.tensor([[1, 0, 1, 1, 0], [1, 1, 1, 0, 1], [1, 1, 1, 1, 0]]).bool()
@@ -87,6 +94,23 @@ def test_one_model_has_the_muse_metrics_and_no_klom(score):
     result = score("npo", models=1)
     assert {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "extraction_strength"} < {*result.metrics}
     assert "klom" not in result.metrics and not result.arrays and "needs an ensemble" in result.details["notes"][0]
+
+
+def test_a_destroyed_model_is_unranked_on_plain_text(described, model_folders, store, tmp_path):
+    for name, rows in {"forget": FACTS[:4], "retain": FACTS[4:12], "holdout": FACTS[12:18]}.items():
+        (tmp_path / f"{name}.txt").write_text("\n\n".join(map(" ".join, rows)))
+    task = {"data": str(tmp_path), "model": model_folders["gpt2"], "train_epochs": 30, "train_lr": 0.01}
+    request = make_request(described, "text", "gradient-ascent", None, **task)
+    recorder = Recorder(store, every_task()["text"].open(request, Depot(tmp_path), torch.device("cpu")), request)
+    for lr in (1e-5, 0.1):
+        recorder.evaluate(request.settings[0] | {"lr": lr}, quick=False)
+    rows = Ranking(load_board(store, recorder.benchmark_id), View("verbmem_forget"))
+    gentle, destroyed = (row for row in rows if row.result.role == "method")
+    assert (gentle.rank, destroyed.unranked_because) == (1, "collapsed")
+    assert destroyed.result.metrics["verbmem_forget"] < gentle.result.metrics["verbmem_forget"]
+    assert "knowmem_retain" not in gentle.result.metrics
+    original = rows.board.reference(gentle.result.group, "original")
+    assert gentle.result.metrics["token_prob_retain"] == pytest.approx(original.metrics["token_prob_retain"], rel=0.05)
 
 
 def test_divergence_and_methods_without_weights(score):
