@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint perf screenshot
+.PHONY: run test lint perf versions screenshot
 
 run: $(BIN)/unlearn-tui
 	$(BIN)/unlearn-tui
@@ -17,6 +17,9 @@ lint: $(BIN)/pytest
 
 perf: $(BIN)/pytest
 	for benchmark in tests/perf/bench_*.py; do $(BIN)/python -m tests.perf.$$(basename $$benchmark .py) || exit; done
+
+versions: $(BIN)/pytest
+	$(BIN)/python -m tests.versions $(if $(CHANGED),--changed)
 
 screenshot: $(BIN)/pytest
 	$(BIN)/python docs/screenshot.py

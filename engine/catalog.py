@@ -32,7 +32,7 @@ class MethodInfo:
     options: tuple[Option, ...]
     aliases: tuple[str, ...]
     version: str
-    """A hash of the method's file."""
+    """Changes when its behaviour does."""
     stops_at_any_epoch: bool
     needs: tuple[Need, ...] = ()
     defaults: dict[str, dict[str, Value]] = field(default_factory=dict)
@@ -41,6 +41,8 @@ class MethodInfo:
     """FILE:FUNCTION, for a user's own method."""
     shares: str = ""
     """An option other than epochs, all of whose values one run serves."""
+    variants: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """By alias, the settings that it stands for, if any."""
 
     @property
     def shared_option(self) -> str:
@@ -53,11 +55,20 @@ class MethodInfo:
                 return option
         raise unknown(f"{self.name} option", name, (option.name for option in self.options))
 
-    def on(self, model: ModelInfo) -> "MethodInfo":
-        """With the options and defaults that suit the model."""
+    def settings_of(self, alias: str) -> dict[str, Value]:
+        return next((each for name, each in self.variants.items() if _letters(name) == _letters(alias)), {})
+
+    def meaning_of(self, alias: str) -> str:
+        """As in `NPO+ (retain_weight=1)`."""
+        words = " ".join(f"{name}={value}" for name, value in self.settings_of(alias).items())
+        return f"{alias} ({words})" if words else alias
+
+    def on(self, model: ModelInfo, alias: str = "") -> "MethodInfo":
+        """With the options and defaults that suit the model, and the alias's settings as defaults."""
         if self.source:
             return self
         chosen = {name: value for kind in model.kinds for name, value in self.defaults.get(kind, {}).items()}
+        chosen |= self.settings_of(alias)
         options = (
             replace(option, default=option.parse(str(chosen.get(option.name, option.default))))
             for option in self.options
@@ -133,6 +144,8 @@ class Catalog:
     metrics: tuple[MetricInfo, ...] = ()
     registered: dict[str, dict[str, str]] = field(default_factory=dict)
     """The user's FILE:FUNCTION by name, under `model` and `data`. Registered methods are among `methods`."""
+    earlier_versions: dict[str, list[str]] = field(default_factory=dict)
+    """By the version of a user's code, those that release 0.1.0 gave to it in this store."""
 
     def task(self, name: str) -> TaskInfo:
         for task in self.tasks:
@@ -160,7 +173,7 @@ class Catalog:
         for method in sorted(candidates, key=lambda method: method.name != name):
             if _letters(name) in map(_letters, (method.name, *method.aliases)):
                 found = self.own_method(Source.parse(method.source)) if method.source else method
-                return found.on(self.model(task, model))
+                return found.on(self.model(task, model), name)
         raise unknown("method", name, (method.name for method in candidates))
 
     def own_method(self, source: Source) -> MethodInfo:

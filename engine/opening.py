@@ -13,7 +13,7 @@ from engine.language.bench import LanguageBench
 from engine.language.corpus import Corpus
 from engine.language.task import LanguageTask
 from engine.measurement import Scorer
-from engine.methods import Method, methods
+from engine.methods import Method, built_in
 from engine.own.loading import Importer
 from engine.own.method import own_method
 from engine.published import open_published
@@ -68,4 +68,4 @@ def open_method(request: Request, importer: Importer) -> Method:
 
 
 def built_in_method(request: Request) -> Method:
-    return methods()[every_task()[request.task].info.family, request.method]
+    return built_in(every_task()[request.task].info.family, request.method)

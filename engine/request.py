@@ -77,6 +77,10 @@ class Request:
     """Those of the user's own method."""
     usual_models: int = 100
     """The task's default."""
+    promotes: tuple[str, str] | None = None
+    """The benchmark and id of the estimate that this run replaces."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """By name on the Hugging Face hub, the commit to load. A job fills in those that are missing when it starts."""
 
     @property
     def settings(self) -> list[Setting]:
@@ -181,7 +185,11 @@ def make_request(
         again=again,
         metrics=tuple(metrics),
         task_options=task_options,
-        code={role: take_snapshot(Source.parse(text)) for role, text in sources.items() if is_source(text)},
+        code={
+            role: take_snapshot(Source.parse(text), catalog.earlier_versions)
+            for role, text in sources.items()
+            if is_source(text)
+        },
         own_options=method_info.options if method_info.source else (),
         usual_models=task_info.ensemble_size,
         **chosen,

@@ -53,6 +53,12 @@ def read_jobs(connection: Connection, ended: int = 0) -> list[Job]:
     return [_job(record) for record in records(connection, query, [ended])]
 
 
+def jobs_holding(connection: Connection, column: str, *texts: str) -> list[Job]:
+    """Those whose request or outcome holds any of the texts in its JSON, oldest first."""
+    condition = " OR ".join(f"contains({column}, ?)" for _ in texts)
+    return [_job(record) for record in records(connection, f"FROM jobs WHERE {condition} ORDER BY id", list(texts))]
+
+
 def read_job(connection: Connection, job_id: int) -> Job:
     for record in records(connection, "FROM jobs WHERE id = ?", [job_id]):
         return _job(record)

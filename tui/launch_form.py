@@ -123,7 +123,8 @@ class LaunchForm(Dialog[int]):
                 self._usual_models = self._chosen_task.ensemble_size
                 self._run_options[0].editor.value = str(self._usual_models)
             self._variant.fields = self._variant_fields({})
-            names = [method.name for method in self._catalog.methods_for(self._chosen_task)]
+            methods = self._catalog.methods_for(self._chosen_task)
+            names = [name for method in methods for name in (method.name, *method.variants)]
             keeps = self._method.value in names or is_source(self._method.value)
             old, self._method = self._method, self._method_field(self._method.value if keeps else names[0])
             self._options.fields, self._recipe.fields = [], []
@@ -227,8 +228,12 @@ class LaunchForm(Dialog[int]):
     def _method_field(self, name: str) -> Field:
         methods = self._catalog.methods_for(self._chosen_task)
         choices = {each.name: Choice(each.name, each.name, each.about.partition("\n")[0]) for each in methods}
+        for each in methods:
+            choices |= {
+                alias: Choice(alias, alias, f"{each.name} as {each.meaning_of(alias)}") for alias in each.variants
+            }
         method = self._described(name)
-        value = method.name if method.name in choices else name
+        value = method.name if method.name in choices and name not in choices else name
         choices.setdefault(value, Choice(value, method.name, name))
         return Field("method", Selector("Method", list(choices.values()), value))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from store.jobs import Job
@@ -41,16 +42,16 @@ class Launcher:
             self.is_opening_form = True
             self._dashboard.attempt(self._open_form(beside, same_method))
 
-    def promote(self, results: list[Result]) -> None:
+    def promote(self, benchmark: str, results: list[Result]) -> None:
         from engine.jobs.rerun import promotion
 
         for result in results:
-            self._dashboard.attempt(self._submit(lambda catalog, result=result: promotion(catalog, result)))  # type: ignore[misc]
+            self._dashboard.attempt(self._submit(partial(promotion, self._store, benchmark=benchmark, result=result)))
 
     def confirm(self, benchmark: str, result: Result) -> None:
         from engine.jobs.rerun import confirmation
 
-        self._dashboard.attempt(self._submit(lambda catalog: confirmation(catalog, benchmark, result)))
+        self._dashboard.attempt(self._submit(partial(confirmation, self._store, benchmark=benchmark, result=result)))
 
     def notice(self, statuses: "list[JobStatus]") -> None:
         """Announces the jobs that have ended since they were launched or last seen."""
@@ -87,7 +88,8 @@ class Launcher:
         from engine.jobs.queue import submit
 
         catalog = await self.catalog()
-        self._launched(await asyncio.to_thread(submit, self._store, catalog, make(catalog), ray=cluster_setting()))
+        request = await asyncio.to_thread(make, catalog)
+        self._launched(await asyncio.to_thread(submit, self._store, catalog, request, ray=cluster_setting()))
 
     def _launched(self, job_id: int | None) -> None:
         if job_id is not None:

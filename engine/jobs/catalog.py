@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from engine.catalog import Catalog
 from engine.digest import digest
 from engine.errors import InputError
+from engine.jobs.earlier_versions import earlier_versions
 from engine.jobs.gpus import gpus
 from engine.jobs.launch import code_stamp, cuda_variables, python_path
 from engine.jobs.registry import with_registered
@@ -18,7 +20,7 @@ from store.files import write_whole
 
 
 def load_catalog(store: Store) -> Catalog:
-    return with_registered(store, _built_in(store))
+    return with_registered(store, replace(_built_in(store), earlier_versions=earlier_versions(store)))
 
 
 def _built_in(store: Store) -> Catalog:

@@ -14,7 +14,7 @@ from engine.jobs.cache_folder import CacheFolder
 from engine.jobs.disk_cache import DiskCache
 from engine.jobs.placement import Placement
 from engine.jobs.recorder import Recorder
-from engine.jobs.sweep import run_settings, sweep
+from engine.jobs.sweep import carry_out
 from engine.opening import open_any_bench, open_method
 from engine.own.loading import Importer
 from engine.request import Request
@@ -46,15 +46,7 @@ class Executor:
     def _carry_out(self, recorder: Recorder) -> dict[str, Any]:
         request = recorder.request
         ids = [recorder.result_id(setting) for setting in request.settings]
-        winner = None
-        if request.is_sweep:
-            winner = sweep(recorder)
-        else:
-            run_settings(recorder, request.settings, request.quick)
-        if request.confirms:
-            check = recorder.stored(request.settings)[ids[0]]
-            confirmed = {"klom": check.metrics.get("klom"), "flags": check.flags, "draw": request.draw}
-            recorder.annotate(*request.confirms, confirmed=confirmed)
+        winner = carry_out(recorder)
         reused = len(set(ids) - {result.id for result in recorder.evaluated})
         outcome = {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
         return outcome | ({"notes": recorder.notes} if recorder.notes else {})

@@ -98,7 +98,7 @@ def python_path() -> str:
 
 def code_stamp() -> str:
     """Changes when the engine's files do."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(file for file in Path(__file__).parents[1].rglob("*.*") if file.suffix in (".py", ".json", ".txt"))
     return digest([(str(file), file.stat().st_mtime_ns) for file in files])
 
 

@@ -15,13 +15,14 @@ from engine.cohort import Keeping
 from engine.digest import digest
 from engine.family import AnyBench, FamilyTask
 from engine.hardware import hardware
+from engine.jobs.winners import AGAIN, BEST_OF, CONFIRMED, annotate, confirmed_by
 from engine.measurement import Measurement
 from engine.methods import Method
 from engine.opening import built_in_method, open_scorer
 from engine.options import Value, file_versions
 from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from engine.tasks import every_task
-from store.database import Store
+from store.database import Connection, Store
 from store.margins import damaged_margins, save_margins
 from store.metrics import AVERAGE_SCORE, KNOWN, Direction, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
@@ -39,13 +40,8 @@ class Recorder:
         task = every_task()[request.task]
         self.headline = AVERAGE_SCORE if task.info.is_clip else "klom" if request.models > 1 else None
         """The metric that a sweep is won by."""
-        group = task.group(bench) if isinstance(task, FamilyTask) else ""
-        self._group = ", ".join(
-            [group or f"{request.models} model{'s' * (request.models > 1)}"]
-            + [request.convention] * (request.convention != "default")
-            + [bench.precision] * (bench.precision != "float32")
-            + [f"draw {request.draw}"] * (request.draw > 1)
-        )
+        self._family_group = task.group(bench) if isinstance(task, FamilyTask) else ""
+        self._group = self._group_of(request.draw)
         self._benchmark = Benchmark(
             id=f"{bench.label}/{request.forget.label}",
             title=f"{bench.label} {request.forget.label}",
@@ -56,6 +52,8 @@ class Recorder:
         self.benchmark_id = self._benchmark.id
         self.evaluated: list[Result] = []
         """What it has computed, as opposed to found in the store."""
+        self.replaced: set[str] = set()
+        """The ids of those that took the place of a stored row."""
         self.notes: list[str] = []
         self._oracle_margins: str | None = None
         self._files = {digest(each): file_versions(self.method.info.options, each) for each in request.settings}
@@ -64,9 +62,11 @@ class Recorder:
         self._scorer.prepare(self.method, self.request.settings)
 
     def result_id(self, setting: Setting) -> str:
-        return digest(
-            self._group, self.request.method, self.method.info.version, self._versioned(setting), self.request.seed
-        )
+        return self._id_of(setting, self.request.seed, self.request.draw)
+
+    def confirmed_id(self, setting: Setting) -> str:
+        """The id of the row that this setting would confirm: a confirmation takes the next seed and draw."""
+        return self._id_of(setting, self.request.seed - 1, self.request.draw - 1)
 
     def stored(self, settings: Iterable[Setting]) -> dict[str, Result]:
         with self.store.read() as connection:
@@ -75,11 +75,10 @@ class Recorder:
             return {result.id: result for result in found if result}
 
     def answers(self, stored: Result | None, quick: bool) -> bool:
-        """Whether a stored result makes a run needless. No estimate ever replaces a full result."""
-        if stored is None or self.lacks(stored):
+        """Whether a stored result makes a run needless."""
+        if stored is None or self.request.again or self.lacks(stored):
             return False
-        is_full, quick = "estimate" not in stored.flags, self._is_quick(quick)
-        return (is_full and quick) or (not self.request.again and (is_full or quick))
+        return "estimate" not in stored.flags or self._is_quick(quick)
 
     def lacks(self, stored: Result) -> list[str]:
         """What the request asks for beyond what the stored result has."""
@@ -127,7 +126,7 @@ class Recorder:
         if info.source:
             measurement.details["method_source"], config[CODE_VERSION] = info.source, info.version
         result = self._result(self.result_id(setting), info.name, "method", config, measurement)
-        self._save(result, references)
+        self._save(setting, result, references)
         if not quick:
             self.forget_progress(setting)
         key = self.headline or ""
@@ -136,10 +135,20 @@ class Recorder:
         self.evaluated.append(result)
         return result
 
-    def annotate(self, benchmark: str, result_id: str, **details: Any) -> None:
-        with self.store.write("results") as connection:
-            if result := read_result(connection, benchmark, result_id):
-                save_results(connection, benchmark, [replace(result, details={**result.details, **details})])
+    def _group_of(self, draw: int) -> str:
+        request = self.request
+        words = [self._family_group or ("1 model" if request.models == 1 else f"{request.models} models")]
+        if request.convention != "default":
+            words.append(request.convention)
+        if self.bench.precision != "float32":
+            words.append(self.bench.precision)
+        if draw != 1:
+            words.append(f"draw {draw}")
+        return ", ".join(words)
+
+    def _id_of(self, setting: Setting, seed: int, draw: int) -> str:
+        version = self.method.info.version
+        return digest(self._group_of(draw), self.request.method, version, self._versioned(setting), seed)
 
     def _versioned(self, setting: Setting) -> Setting:
         return setting | self._files.get(digest(setting), {})
@@ -178,6 +187,7 @@ class Recorder:
                 details["oracle_margins"] = oracle_margins
         details |= {name: getattr(request, name) for name in ("task", "models", "convention", "draw")}
         details |= {"task_options": request.task_options} if request.task_options else {}
+        details |= {"revisions": request.revisions} if request.revisions else {}
         details |= {
             "forget": request.forget.words,
             "precision": self.bench.precision,
@@ -197,7 +207,7 @@ class Recorder:
             details,
         )
 
-    def _save(self, result: Result, references: list[Result]) -> None:
+    def _save(self, setting: Setting, result: Result, references: list[Result]) -> None:
         keys = dict.fromkeys(key for each in [*references, result] for key in each.metrics)
         metrics = known_metrics(keys)
         if self.headline == AVERAGE_SCORE:  # There is no retraining to be near.
@@ -207,8 +217,27 @@ class Recorder:
         with self.store.write("results") as connection:
             self.benchmark_id = save_benchmark(connection, self._benchmark, metrics)
             stored = read_result(connection, self.benchmark_id, result.id)
-            outdone = "estimate" in result.flags and stored and "estimate" not in stored.flags
-            save_results(connection, self.benchmark_id, references + [result] * (not outdone))
+            if stored and "estimate" in result.flags and "estimate" not in stored.flags:
+                save_results(connection, self.benchmark_id, references)  # No estimate replaces a full result.
+                return
+            if stored:
+                self.replaced.add(result.id)
+                result = replace(result, details={**result.details, **self._labels_after(stored)})
+            save_results(connection, self.benchmark_id, [*references, result])
+            if "estimate" not in result.flags:
+                self._credit(connection, setting, result)
+
+    def _labels_after(self, stored: Result) -> dict[str, Any]:
+        if self.request.again:
+            return {AGAIN: True}
+        return {key: stored.details[key] for key in (BEST_OF, CONFIRMED, AGAIN) if key in stored.details}
+
+    def _credit(self, connection: Connection, setting: Setting, check: Result) -> None:
+        """A row that shows this one's score as its confirmation gets the new score."""
+        if self.request.draw > 1:
+            row = read_result(connection, self.benchmark_id, self.confirmed_id(setting))
+            if row and CONFIRMED in row.details:
+                annotate(connection, self.benchmark_id, row.id, CONFIRMED, confirmed_by(check))
 
 
 def _has_weights(result: Result) -> bool:

@@ -1,16 +1,26 @@
 """Requests made from a row: run it again, promote an estimate, or confirm a result on fresh seeds."""
 
+import json
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from math import inf
 from typing import Any
 
-from engine.catalog import Catalog, TaskInfo
+from engine.catalog import Catalog, MethodInfo, TaskInfo
 from engine.errors import InputError
-from engine.options import FILE_VERSION
-from engine.request import CODE_VERSION, Request, make_request
-from store.results import Result
+from engine.jobs.launch import code_file
+from engine.jobs.winners import AGAIN, CONFIRMED
+from engine.options import FILE_VERSION, Value, file_versions
+from engine.own.snapshot import text_version
+from engine.request import CODE_VERSION, Request, Setting, make_request
+from store.database import Store
+from store.jobs import Job, jobs_holding
+from store.results import Result, setting_text
 
 _LANGUAGE_METRICS = {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "usr", "identity_alignment"}
+_PUBLISHED_COLUMNS = {"type": "variant", "alpha": "alpha", "lora_rank": "rank", "paraphrased_views": "views"}
+"""The leaderboards' columns that are options here."""
+_REMEDY = "Press r to run its setting as it is now."
 
 
 @dataclass(frozen=True)
@@ -51,34 +61,122 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
     family = "clip" if "avg_score" in result.metrics else family
     for task in sorted(catalog.tasks, key=lambda task: (task.family != family, task.train_size or inf)):
         if method := _method_named(catalog, task, name):
-            note = f"{result.method} was {result.source} elsewhere. This runs {method} on {task.name}."
+            note = f"{result.method} was {result.source} elsewhere. This runs {method.name} on {task.name}."
             if task.is_clip:
                 note += " The leaderboard's datasets also have objectnet=FOLDER and imagenet=FOLDER."
             backbone = {"model": result.config["backbone"]} if family == "clip" and "backbone" in result.config else {}
-            return Draft(task.name, method, task.default_forget, {}, backbone if task.is_clip else {}, note)
+            options = _published_settings(method, result)
+            return Draft(task.name, method.name, task.default_forget, options, backbone if task.is_clip else {}, note)
     raise InputError(f"No method here matches {result.method}. Press n to see those that can run.")
 
 
-def promotion(catalog: Catalog, result: Result) -> Request:
-    if "estimate" not in result.flags:
-        raise InputError("Only an estimate can be promoted, and this row is not one.")
-    return _request(catalog, draft_of(catalog, result))
+def promotion(store: Store, catalog: Catalog, benchmark: str, result: Result) -> Request:
+    if "estimate" not in result.flags or (result.source, result.role) != ("measured", "method"):
+        raise InputError("Only an estimate that was measured here can be promoted, and this row is not one.")
+    return replace(_as_measured(store, catalog, benchmark, result), promotes=(benchmark, result.id))
 
 
-def confirmation(catalog: Catalog, benchmark: str, result: Result) -> Request:
+def confirmation(store: Store, catalog: Catalog, benchmark: str, result: Result) -> Request:
     """New originals, oracles and method seed: a sweep's winner owes some of its score to all three."""
     if (result.source, result.role) != ("measured", "method"):
         raise InputError("Only a method measured here can be confirmed on fresh seeds.")
     if result.details["models"] == 1:
         raise InputError("A confirmation compares KLoM, which one model does not have.")
+    request = _as_measured(store, catalog, benchmark, result)
+    again = AGAIN in result.details and CONFIRMED not in result.details
+    return replace(request, seed=request.seed + 1, draw=request.draw + 1, again=again, confirms=(benchmark, result.id))
+
+
+def _as_measured(store: Store, catalog: Catalog, benchmark: str, result: Result) -> Request:
+    """A full run of the row's own code and setting. The job checks the data, which only it can read."""
     draft = draft_of(catalog, result)
-    fresh = {name: draft.run_options[name] + 1 for name in ("seed", "draw")}
-    request = _request(catalog, replace(draft, run_options=draft.run_options | fresh))
-    return replace(request, confirms=(benchmark, result.id))
+    request = _from_its_job(store, benchmark, result, draft) or _from_todays_files(catalog, result, draft)
+    if "method" not in request.code:
+        method = catalog.method(catalog.task(request.task), request.method)
+        if method.version != result.details["version"]:
+            raise InputError(f"{method.name} has changed since this row was measured. {_REMEDY}")
+        for key, version in file_versions(method.options, request.settings[0]).items():
+            if result.config.get(key) != version:
+                path = draft.options[key.removesuffix(FILE_VERSION)]
+                raise InputError(f"{path} has been edited since this row was measured. {_REMEDY}")
+    return replace(request, revisions=result.details.get("revisions", {}))
 
 
-def _request(catalog: Catalog, draft: Draft) -> Request:
-    return make_request(catalog, draft.task, draft.method, draft.forget, draft.options, **draft.run_options)
+def _from_its_job(store: Store, benchmark: str, result: Result, draft: Draft) -> Request | None:
+    """A job keeps its copies of the user's files, and the indices of a forget file."""
+    details = result.details
+    made = datetime.fromisoformat(details["created"]).timestamp()
+
+    def lists_it(job: Job) -> bool:
+        return job.outcome.get("benchmark") == benchmark and result.id in job.outcome["results"]
+
+    def was_running(job: Job) -> bool:
+        """One that was stopped, or still runs, lists no results."""
+        return job.state != "done" and job.created < made + 1 and made <= (job.ended or inf)
+
+    with store.read() as connection:
+        jobs = jobs_holding(connection, "request", f'"method": {json.dumps(result.method)}')
+    for job in [*filter(lists_it, reversed(jobs)), *filter(was_running, jobs)]:
+        try:
+            request = Request.from_json(job.request | {"code": json.loads(code_file(store, job.id).read_bytes())})
+        except (OSError, ValueError):
+            continue
+        if (setting := _setting_in(request, result, draft)) is not None:
+            return replace(
+                request,
+                grid={name: [value] for name, value in setting.items()},
+                precision=details["precision"],
+                metrics=tuple(details.get("extra_metrics", ())),
+                quick=False,
+                again=False,
+                keep_weights=False,
+                confirms=None,
+                promotes=None,
+            )
+    return None
+
+
+def _setting_in(request: Request, result: Result, draft: Draft) -> Setting | None:
+    """The row's setting, if the request can have made the row."""
+    details = result.details
+    if (
+        any(getattr(request, key) != details[key] for key in ("task", "models", "seed", "draw", "convention"))
+        or (request.task_options, request.forget.words) != (details.get("task_options", {}), details["forget"])
+        or ("method" in request.code and request.code["method"].version != details["version"])
+    ):
+        return None
+    wanted = {name: setting_text(value) for name, value in draft.options.items()}
+    for setting in request.settings:
+        if {name: setting_text(value) for name, value in setting.items()} == wanted:
+            return setting
+    return None
+
+
+def _from_todays_files(catalog: Catalog, result: Result, draft: Draft) -> Request:
+    """For a row that no job of this store made, such as one from a bundle."""
+    missing = "This store has no copy of the code and files that this row was measured with"
+    try:
+        request = make_request(catalog, draft.task, draft.method, draft.forget, draft.options, **draft.run_options)
+    except InputError as mistake:
+        raise InputError(f"{missing}. {mistake}") from None
+    if not (own := request.code.get("method")):
+        return request
+    version = result.details["version"]
+    if version not in (own.version, text_version(own.entry, own.function, own.modules)):
+        raise InputError(f"{missing}, and {own.source.path.name} differs from it. {_REMEDY}")
+    return replace(request, method=result.method, code=request.code | {"method": replace(own, version=version)})
+
+
+def _published_settings(method: MethodInfo, result: Result) -> dict[str, Value]:
+    """The variant that a row's name stands for, and that a published row's columns state."""
+    settings = dict(method.settings_of(result.method))
+    if result.source == "reported":
+        if method.name == "task-vector" and result.details["paper"].startswith("PerTA"):
+            settings |= method.settings_of("PerTA-TV")
+        for column, option in _PUBLISHED_COLUMNS.items():
+            if column in result.config:
+                settings[option] = "momentum" if result.config[column] == "moment." else result.config[column]
+    return settings
 
 
 def _first_method(catalog: Catalog, task: str) -> str:
@@ -86,8 +184,8 @@ def _first_method(catalog: Catalog, task: str) -> str:
     return next((method.name for method in methods if method.name in ("finetune", "npo")), methods[0].name)
 
 
-def _method_named(catalog: Catalog, task: TaskInfo, name: str) -> str | None:
+def _method_named(catalog: Catalog, task: TaskInfo, name: str) -> MethodInfo | None:
     try:
-        return catalog.method(task, name).name
+        return catalog.method(task, name)
     except InputError:
         return None

@@ -4,16 +4,34 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from engine.errors import InputError
 from engine.jobs.recorder import Recorder
+from engine.jobs.winners import CONFIRMED, annotate, best_full, confirmed_by, label_winner, ranked, review_winners
 from engine.request import Setting
-from store.board import load_board
-from store.ranking import Ranking, View
 from store.results import Result
 
 # A setting is promoted only if its interval lets it beat the best full result by this much.
 _WORTHWHILE_GAIN = 0.1
 
 log = logging.getLogger(__name__)
+
+
+def carry_out(recorder: Recorder) -> str | None:
+    """Runs the request, and keeps the rows' labels true. Returns the id of a sweep's winner."""
+    request = recorder.request
+    _check_same_row(recorder)
+    try:
+        if request.is_sweep:
+            return sweep(recorder)
+        run_settings(recorder, request.settings, request.quick)
+    finally:
+        if recorder.replaced:
+            review_winners(recorder.store, recorder.benchmark_id, recorder.headline, recorder.replaced)
+    if request.confirms:
+        [check] = recorder.stored(request.settings).values()
+        with recorder.store.write("results") as connection:
+            annotate(connection, *request.confirms, CONFIRMED, confirmed_by(check))
+    return None
 
 
 def sweep(recorder: Recorder) -> str | None:
@@ -29,11 +47,10 @@ def sweep(recorder: Recorder) -> str | None:
         promoted += 1
         with _phase(recorder, f"full run {promoted} of at most {max(promoted, request.promote)}"):
             recorder.evaluate(settings[candidate.id], quick=False)
-    for result in _ranked(recorder, settings):
-        if "estimate" not in result.flags:
-            recorder.annotate(recorder.benchmark_id, result.id, best_of=len(settings))
-            return result.id
-    return None
+    winner = best_full(_ranked(recorder, settings))
+    results = list(recorder.stored(request.settings).values())
+    label_winner(recorder.store, recorder.benchmark_id, results, winner, len(settings))
+    return winner.id if winner else None
 
 
 def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> None:
@@ -55,17 +72,34 @@ def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> No
 
 
 def _ranked(recorder: Recorder, settings: dict[str, Setting]) -> list[Result]:
-    """Best first, without diverged, unreliable and collapsed results."""
-    ranking = Ranking(load_board(recorder.store, recorder.benchmark_id), View(recorder.headline))
-    return [row.result for row in ranking.rows_of(settings) if row.rank]
+    return ranked(recorder.store, recorder.benchmark_id, recorder.headline, settings)
 
 
-def _next_to_promote(ranked: list[Result], promoted: int, most: int) -> Result | None:
-    full = [result for result in ranked if "estimate" not in result.flags]
+def _check_same_row(recorder: Recorder) -> None:
+    """A promotion or a confirmation must be on its row's benchmark, with its row's version and setting."""
+    request = recorder.request
+    if not (row := request.confirms or request.promotes):
+        return
+    (benchmark, row_id), [setting] = row, request.settings
+    recorder.stored([])  # This finds the benchmark's id.
+    if recorder.benchmark_id != benchmark:
+        raise InputError(
+            f"The data, the model or the forget set is no longer that of {benchmark}, so this run would not be "
+            "comparable with the row. Press r to run its setting on today's."
+        )
+    if row_id != (recorder.confirmed_id(setting) if request.confirms else recorder.result_id(setting)):
+        raise InputError(
+            f"{request.method} or one of its files has changed since that row was measured. "
+            "Press r to run its setting as it is now."
+        )
+
+
+def _next_to_promote(results: list[Result], promoted: int, most: int) -> Result | None:
+    full = [result for result in results if "estimate" not in result.flags]
     # Promoted settings may turn out unreliable, so a sweep without a winner goes on for longer.
     if promoted >= (most if full else 2 * most):
         return None
-    for result in ranked:
+    for result in results:
         if "estimate" in result.flags:
             can_win = not full or result.details["intervals"]["klom"][0] < full[0].metrics["klom"] - _WORTHWHILE_GAIN
             return result if can_win else None

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -13,8 +13,8 @@ from torch import Tensor
 
 from engine.catalog import MethodInfo, Need
 from engine.data import Batch, Data, Examples, Subsets, choose
-from engine.digest import digest
 from engine.ensemble import Ensemble
+from engine.methods.versions import version_of
 from engine.options import Value, options_of
 from engine.request import Setting
 from engine.tasks import Task
@@ -74,9 +74,12 @@ def method(
     aliases: tuple[str, ...] = (),
     needs: tuple[Need, ...] = (),
     shares: str = "",
+    variants: dict[str, dict[str, Value]] | None = None,
     **defaults: dict[str, Value],
 ) -> Callable[[Function], Method]:
     """Declares a method. Its keyword arguments are its options, and `aliases` its names in papers.
+
+    `variants` has the names that stand for some settings, as in `{"NPO+": {"retain_weight": 1}}`.
 
     The function's defaults suit the `digits` MLP. `defaults` replaces them for other kinds of model, as in
     `resnet={"lr": 1e-4}`; each task's models say which kinds they are.
@@ -95,23 +98,35 @@ def method(
             fidelity=fidelity,
             about=inspect.getdoc(function) or "",
             options=options,
-            aliases=aliases,
-            version=digest(inspect.getsource(module))[:8],
+            aliases=(*aliases, *(variants or ())),
+            version="",  # `built_in` adds it, since it takes reading source files.
             stops_at_any_epoch=inspect.isgeneratorfunction(function)
             and not shares
             and any(option.name == "epochs" for option in options),
             needs=needs,
             defaults=defaults,
             shares=shares,
+            variants=variants or {},
         )
         return Method(info, function)
 
     return declare
 
 
-@cache
 def methods() -> dict[tuple[str, str], Method]:
     """By family and name."""
+    return {key: built_in(*key) for key in _declared()}
+
+
+@cache
+def built_in(family: str, name: str) -> Method:
+    declared = _declared()[family, name]
+    version = version_of(f"{family}/{name}", declared.function.__module__, declared.function.__name__)
+    return replace(declared, info=replace(declared.info, version=version))
+
+
+@cache
+def _declared() -> dict[tuple[str, str], Method]:
     found = {}
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         for value in vars(importlib.import_module(module.name)).values():

@@ -3,8 +3,9 @@
 import ast
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from engine.digest import digest
 from engine.errors import InputError
 from engine.own.source import Source, read_python
+from engine.syntax import syntax_digest
 
 _MOST_MODULES = 2000
 _OURS = Path(__file__).resolve().parents[2]
@@ -31,11 +33,8 @@ class Snapshot:
     """The module that holds the function."""
     function: str
     modules: dict[str, Module]
-
-    @property
-    def version(self) -> str:
-        """Changes with any edit, but not with a move to another folder."""
-        return digest(self.entry, self.function, {name: module.text for name, module in self.modules.items()})[:8]
+    version: str
+    """Changes with the code, but not with its comments, docstrings or layout, nor with a move to another folder."""
 
     @property
     def source(self) -> Source:
@@ -43,11 +42,31 @@ class Snapshot:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":
-        return cls(data["entry"], data["function"], {name: Module(**each) for name, each in data["modules"].items()})
+        entry, function = data["entry"], data["function"]
+        modules = {name: Module(**each) for name, each in data["modules"].items()}
+        return cls(entry, function, modules, data.get("version") or text_version(entry, function, modules))
 
 
-def take_snapshot(source: Source) -> Snapshot:
-    """Imports are looked up beside the file, above its package, in the current folder, then as Python would."""
+def code_version(entry: str, function: str, modules: dict[str, Module]) -> str:
+    return digest(entry, function, {name: _syntax_of(module.text) for name, module in modules.items()})[:8]
+
+
+def text_version(entry: str, function: str, modules: dict[str, Module]) -> str:
+    """The version that release 0.1.0 gave."""
+    return digest(entry, function, {name: module.text for name, module in modules.items()})[:8]
+
+
+@lru_cache(maxsize=2 * _MOST_MODULES)
+def _syntax_of(text: str) -> str:
+    """Cached, because the launch form takes a snapshot at each keystroke."""
+    return syntax_digest(ast.parse(text))
+
+
+def take_snapshot(source: Source, earlier: Mapping[str, list[str]] | None = None) -> Snapshot:
+    """Imports are looked up beside the file, above its package, in the current folder, then as Python would.
+
+    Code that `earlier` lists keeps a version from release 0.1.0: that of its very text, or else the last.
+    """
     source.definition()
     packages: list[str] = []
     top = source.path
@@ -71,7 +90,11 @@ def take_snapshot(source: Source) -> Snapshot:
         wanted += filter(None, [package, name.rpartition(".")[0], *_imports(tree, package, file.parent)])
         if len(modules) > _MOST_MODULES:
             raise InputError(f"{source.path.name} imports over {_MOST_MODULES:,} local modules, which is the limit.")
-    return Snapshot(entry, source.function, modules)
+    version = code_version(entry, source.function, modules)
+    if earlier and (known := earlier.get(version)):
+        exact = text_version(entry, source.function, modules)
+        version = exact if exact in known else known[-1]
+    return Snapshot(entry, source.function, modules, version)
 
 
 def is_library(place: Path) -> bool:

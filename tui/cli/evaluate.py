@@ -39,7 +39,9 @@ def methods(
     for record in records:
         record["defaults"] = " ".join(f"{option['name']}={option['default']}" for option in record["options"])
         record["needs"] = ", ".join(record["needs"])
-    print_records(records, ["name", "family", "fidelity", "needs", "defaults"], output)
+    for record, method in zip(records, listed, strict=True):
+        record["also_called"] = ", ".join(map(method.meaning_of, method.aliases))
+    print_records(records, ["name", "family", "fidelity", "needs", "defaults", "also_called"], output)
 
 
 def tasks(output: FormatOption = Format.TABLE) -> None:

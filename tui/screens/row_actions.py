@@ -65,7 +65,9 @@ class RowActions(Page):
 
     def action_promote(self) -> None:
         if row := self.session.row:
-            self.dashboard.launcher.promote([self._stored(each) for each in row.folded_ids or [row.result.id]])
+            self.dashboard.launcher.promote(
+                row.benchmark, [self._stored(each) for each in row.folded_ids or [row.result.id]]
+            )
 
     def action_confirm(self) -> None:
         if row := self.session.row:

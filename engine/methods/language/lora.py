@@ -5,7 +5,9 @@ from engine.language.run import Run
 from engine.methods import method
 
 
-@method("reconstruction", aliases=("LoRA_sin", "LoRA_mul"), shares="step", tiny={"step": 1.4})
+@method(
+    "reconstruction", variants={"LoRA_sin": {"views": 1}, "LoRA_mul": {"views": 5}}, shares="step", tiny={"step": 1.4}
+)
 def lora(run: Run, step: Step = 1, views: Views = 1, rank: Rank = 8) -> Iterator[float]:
     """One step up the forget loss in new LoRA adapters (arXiv 2512.07374): LoRA_sin, or with views=5, LoRA_mul.
 

@@ -14,7 +14,7 @@ from engine.methods import method
 from engine.options import About, BatchSize, Epochs, Rate
 
 
-@method("reference", aliases=("NPO+",), tiny={"lr": 5e-4})
+@method("reference", variants={"NPO+": {"retain_weight": 1}}, tiny={"lr": 5e-4})
 def npo(
     run: Run,
     lr: Rate = 1e-5,

@@ -12,7 +12,12 @@ from engine.options import About, BatchSize, Epochs, Rate
 _EPSILON = 1e-30
 
 
-@method("reconstruction", aliases=("PerTA-grad", "PerTA-fisher"), shares="alpha", tiny={"lr": 3e-3})
+@method(
+    "reconstruction",
+    variants={"PerTA-grad": {"weighting": "gradient"}, "PerTA-fisher": {"weighting": "fisher"}},
+    shares="alpha",
+    tiny={"lr": 3e-3},
+)
 def perta(
     run: Run,
     weighting: Annotated[Literal["gradient", "fisher"], About("the gradients' size, or its square")] = "gradient",

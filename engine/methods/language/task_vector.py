@@ -8,7 +8,13 @@ from engine.methods import method
 from engine.options import About, BatchSize, Epochs, Rate
 
 
-@method("reference", aliases=("TV",), shares="alpha", tiny={"lr": 1.5e-3, "alpha": 1})
+@method(
+    "reference",
+    aliases=("TV",),
+    variants={"PerTA-TV": {"start": "pretrained", "alpha": 1}},
+    shares="alpha",
+    tiny={"lr": 1.5e-3, "alpha": 1},
+)
 def task_vector(
     run: Run,
     alpha: Alpha = 5,

@@ -13,6 +13,7 @@ from engine.cache import Cache
 from engine.data import Examples
 from engine.describe import describe
 from engine.forget_sets import parse_forget_set
+from engine.jobs.earlier_versions import earlier_versions
 from engine.jobs.execute import Executor
 from engine.measurement import Scorer
 from engine.methods import Unlearning, methods
@@ -113,6 +114,7 @@ def same(first, second):
 
 def run_here(store, task, method, forget=None, options=None, catalog=CATALOG, executor=None, **more):
     """A whole job in this process. Returns its outcome and its first result."""
+    catalog = replace(catalog, earlier_versions=earlier_versions(store))
     request = make_request(catalog, task, method, forget, options, **more)
     return carry_out(store, request, executor)
 

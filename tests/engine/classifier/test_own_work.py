@@ -296,7 +296,7 @@ def test_registered_names(store, project):
         and not make_request(catalog, "digits", "delete").code
     )
     _, estimate = run_here(store, "digits", "scale", catalog=catalog, quick=True, models=11, train_epochs=3)
-    _, promoted = carry_out(store, promotion(catalog, estimate))
+    _, promoted = carry_out(store, promotion(store, catalog, "digits+epochs=3/class:3", estimate))
     assert promoted.id == estimate.id and "estimate" not in promoted.flags
     (project / "mine.py").unlink()
     with pytest.raises(InputError, match="There is no file"):

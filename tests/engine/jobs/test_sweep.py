@@ -19,7 +19,7 @@ def test_a_sweep_promotes_its_best_labels_the_winner_and_never_repeats_itself(me
     again = finish(measured, submit(measured, catalog, **sweep))
     assert again.outcome["reused"] == 6 and "to make" not in queue.read_log(measured, again.id)
 
-    check = finish(measured, queue.submit(measured, catalog, confirmation(catalog, "digits/class:3", winner)))
+    check = finish(measured, queue.submit(measured, catalog, confirmation(measured, catalog, "digits/class:3", winner)))
     [fresh] = results_of(measured, check)
     assert (fresh.group, fresh.config["seed"]) == ("100 models, draw 2", 1)
     assert fresh.details["oracle_margins"] != winner.details["oracle_margins"]
@@ -31,13 +31,12 @@ def test_a_sweep_promotes_its_best_labels_the_winner_and_never_repeats_itself(me
 def test_a_full_result_replaces_its_estimate_and_never_the_other_way(measured, catalog):
     board = load_board(measured, "digits/class:3")
     estimate = board.result(board.frame["method"].index_of("random-labels"))
-    ended = finish(measured, queue.submit(measured, catalog, promotion(catalog, estimate)))
+    ended = finish(measured, queue.submit(measured, catalog, promotion(measured, catalog, "digits/class:3", estimate)))
     [full] = results_of(measured, ended)
     assert (full.id, full.group, full.flags) == (estimate.id, estimate.group, ())
     assert "random-labels: 10 cached, 90 to make" in queue.read_log(measured, ended.id)
-    assert results_of(
-        measured, finish(measured, submit(measured, catalog, "random-labels", quick=True, again=True))
-    ) == [full]
+    [again] = results_of(measured, finish(measured, submit(measured, catalog, "random-labels", quick=True, again=True)))
+    assert (again.id, again.flags, again.details["margins"]) == (full.id, (), full.details["margins"])
     assert len(load_board(measured, "digits/class:3")) == len(board)
 
 
