@@ -53,6 +53,10 @@ class AnyScorer(Protocol):
 class FamilyTask(ABC):
     info: TaskInfo
 
+    def pinned(self, request: Request) -> Request:
+        """With the commit of each repository on the hub that it will read. Commits that it names already stay."""
+        return request
+
     @abstractmethod
     def open(self, request: Request, depot: Depot, device: torch.device) -> AnyBench: ...
 

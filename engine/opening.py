@@ -23,6 +23,11 @@ from engine.tasks import Task, every_task, tasks
 from engine.variants import configure
 
 
+def pinned(request: Request) -> Request:
+    task = every_task()[request.task]
+    return task.pinned(request) if isinstance(task, FamilyTask) else request
+
+
 def open_any_bench(request: Request, depot: Depot, device: torch.device, importer: Importer) -> AnyBench:
     if isinstance(task := every_task()[request.task], FamilyTask):
         return task.open(request, depot, device)

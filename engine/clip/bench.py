@@ -56,7 +56,7 @@ class ClipBench:
             self.classes = tuple(chosen[0])
             train, test = _chosen_images(data, chosen, int(value_of(asked.SHOTS, options)), most)
             self._report("loading the model", 0)
-            self.network = network = Network(model, device, self.precision)
+            self.network = network = Network(model, device, self.precision, request.revisions)
             _check_size(data, train, network)
             self._train, self.tests = Portion(data, 0, train, network), [Portion(data, -1, test, network)]
         for each in others:

@@ -1,7 +1,8 @@
 """A pretrained open_clip model, in the parts that methods train and that evaluations cache."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -59,8 +60,11 @@ class Reading(nn.Module):
 class Network:
     """The image tower is a trunk and then a head: a ResNet's attention pool, a ViT's projection, or nothing."""
 
-    def __init__(self, name: str, device: torch.device, precision: str = "float32") -> None:
-        self.clip, preprocess, self._tokenizer = _load(name)
+    def __init__(
+        self, name: str, device: torch.device, precision: str = "float32", revisions: Mapping[str, str] | None = None
+    ) -> None:
+        """`revisions` has the commit that a name on the hub must be at."""
+        self.clip, preprocess, self._tokenizer, commits = _load(name, revisions or {})
         self.device, self._is_mixed, visual = device, precision != "float32", self.clip.visual
         config = visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
@@ -71,7 +75,7 @@ class Network:
         checksum = 0
         for weight in self.clip.state_dict().values():
             checksum = zlib.crc32(weight.contiguous().numpy().data, checksum)
-        self.version = digest(repr(self.clip), repr(self.pixels), self.sizing, checksum)
+        self.version = digest(repr(self.clip), repr(self.pixels), self.sizing, checksum, *commits)
         self.clip.to(device).eval()
         for key, weight in self.clip.named_parameters():
             weight.requires_grad_(not key.startswith("logit_"))
@@ -137,21 +141,57 @@ def _pooled(pool: Any, features: Tensor) -> Tensor:
     return pool.c_proj(answer.flatten(1) + pool.v_proj.bias)
 
 
-def _load(name: str) -> tuple[Any, Any, Any]:
-    """The model, its preprocessing and its tokenizer. open_clip unpickles nothing but tensors."""
+def latest_commits(name: str) -> dict[str, str]:
+    """Of the repository that the model comes from, if any. Where the hub cannot be reached, the one in its cache."""
     require_open_clip()
     import open_clip
+    from huggingface_hub import resolve_revision
+
+    located, options = _located(open_clip, name)
+    if options:
+        place = open_clip.get_pretrained_cfg(located, options["pretrained"]).get("hf_hub", "")
+        repository = place.rpartition("/")[0]  # A file's name may follow.
+    else:
+        repository = _repository(located)
+    with _explained(located):
+        return {repository: resolve_revision(repository).resolved} if repository else {}
+
+
+def _repository(located: str) -> str:
+    return located.removeprefix("hf-hub:") if located.startswith("hf-hub:") else ""
+
+
+def _load(name: str, revisions: Mapping[str, str]) -> tuple[Any, Any, Any, list[str]]:
+    """The model, its preprocessing, its tokenizer and, for a name on the hub, its commit.
+
+    One of open_clip's own names takes only weights from the hub, and their checksum stands for the commit.
+    open_clip unpickles nothing but tensors.
+    """
+    require_open_clip()
+    import open_clip
+    from huggingface_hub import resolve_revision
 
     name, options = _located(open_clip, name)
-    try:
+    with _explained(name):
         clip, preprocess = open_clip.create_model_from_pretrained(name, **options)
         tokenizer = open_clip.get_tokenizer(name)
-    except Exception as failure:  # It raises a dozen kinds, from the hub, torch, safetensors and its own checks.
-        cause = " ".join(str(failure).split())[:240]
-        raise InputError(f"Cannot load the CLIP model {name.removeprefix('local-dir:')}. {cause}") from None
+        # open_clip cannot be told a commit, but the cache records which one it took.
+        repository = _repository(name)
+        commits = [resolve_revision(repository, local_files_only=True).resolved] if repository else []
+    if repository in revisions and commits != [revisions[repository]]:
+        raise InputError(f"{repository} got a new commit while it was loading. Run this again.")
     if not (hasattr(clip, "visual") and hasattr(preprocess, "transforms")):
         raise InputError(f"{name} does not take images of one size, so it cannot be used here.")
-    return clip, preprocess, tokenizer
+    return clip, preprocess, tokenizer, commits
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:  # There are a dozen kinds, from the hub, torch, safetensors and open_clip's checks.
+        cause = " ".join(str(failure).split())[:240]
+        raise InputError(f"Cannot load the CLIP model {name.removeprefix('local-dir:')}. {cause}") from None
 
 
 def _located(open_clip: Any, name: str) -> tuple[str, dict[str, Any]]:

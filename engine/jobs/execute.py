@@ -15,7 +15,7 @@ from engine.jobs.disk_cache import DiskCache
 from engine.jobs.placement import Placement
 from engine.jobs.recorder import Recorder
 from engine.jobs.sweep import carry_out
-from engine.opening import open_any_bench, open_method
+from engine.opening import open_any_bench, open_method, pinned
 from engine.own.loading import Importer
 from engine.request import Request
 from engine.tasks import every_task
@@ -30,6 +30,7 @@ class Executor:
     def run(self, request: Request, cache: Path, report: Report, placement: Placement | None = None) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
         report("loading data", 0)
+        request = pinned(request)
         placement, depot = placement or Placement(), Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
         with Importer() as importer:
             method, key = open_method(request, importer), (*_what(request), cache, placement.key)
@@ -59,6 +60,7 @@ def _what(request: Request) -> tuple[object, ...]:
         request.task,
         str(request.task_options),
         files,
+        str(request.revisions),
         request.forget,
         request.draw,
         request.group_size,

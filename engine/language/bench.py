@@ -1,7 +1,7 @@
 """A language task with a forget set: its originals, its retrained models, and methods applied to the originals."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -50,6 +50,8 @@ class Start:
     """Or the data to make one from."""
     checkpoints: tuple[str, ...] = ()
     """An original and a retrained model, in place of fine-tuning."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The commits of those that are on the hub."""
 
 
 class LanguageBench:
@@ -80,7 +82,7 @@ class LanguageBench:
 
         weights = network.template.state_dict().values()
         self.precision = str(next(iter(weights)).dtype).removeprefix("torch.")
-        self._model_key = _REVISION, *map(_version, (start.base, *start.checkpoints))
+        self._model_key = _REVISION, *(_version(name, start.revisions) for name in (start.base, *start.checkpoints))
         self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
         self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.exam))
         size = 4 * sum(int(data.starts[-1]) for data in self.exam.scored.values())
@@ -195,6 +197,8 @@ class LanguageBench:
         yield self._base_key()
 
 
-def _version(name: str) -> object:
-    """A folder's files may be saved over."""
+def _version(name: str, revisions: dict[str, str]) -> object:
+    """A name on the hub may get another commit, and a folder's files may be saved over."""
+    if name in revisions:
+        return name, revisions[name]
     return (name, stamp(Path(name))) if name and Path(name).is_dir() else name

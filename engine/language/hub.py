@@ -1,6 +1,6 @@
 """Any causal model of Hugging Face's, by hub name or folder. Code that comes with a model is never run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -28,16 +28,28 @@ class Pretrained(Network):
     """Runs one member at a time."""
 
     def __init__(
-        self, name: str, device: torch.device, like: str = "", system: str = "", precision: str = "auto"
+        self,
+        name: str,
+        device: torch.device,
+        like: str = "",
+        system: str = "",
+        precision: str = "auto",
+        revisions: Mapping[str, str] | None = None,
     ) -> None:
-        """The architecture comes from `like`, if given, and the tokenizer from `name`."""
+        """The architecture comes from `like`, if given, and the tokenizer from `name`.
+
+        `revisions` has the commit to load for each name on the hub.
+        """
+        self._revisions = revisions or {}
         self._transformers, self._system = library("transformers"), system
         self._transformers.logging.disable_progress_bar()
         is_native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self.dtype = torch.bfloat16 if precision == "bfloat16" or (precision == "auto" and is_native) else torch.float32
         self._model = self._load(like or name).to(device).eval()
         with explained(name, "tokenizer"):
-            self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(
+                name, revision=self._revisions.get(name), trust_remote_code=False
+            )
         self.template, self._config = self._model, self._model.config.get_text_config()
         if self._tokenizer.eos_token_id is None or not self.encode("a"):
             raise InputError(f"{name} has no tokenizer with an end-of-text token. Save one beside the model.")
@@ -148,7 +160,11 @@ class Pretrained(Network):
     def _load(self, name: str) -> Any:
         with explained(name, "model"):
             model, found = self._transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype=self.dtype, trust_remote_code=False, output_loading_info=True
+                name,
+                revision=self._revisions.get(name),
+                dtype=self.dtype,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
         if missing := sorted(found["missing_keys"]):
             raise InputError(f"{name} is not a whole causal language model: it has no weights for {missing[0]}.")
@@ -169,9 +185,16 @@ class Pretrained(Network):
             raise InputError(f"{name} is not a causal transformer with a linear head, so it cannot run here.")
 
 
-def download_data(name: str, patterns: list[str]) -> Path:
+def latest_commit(name: str, repo_type: str = "model") -> str:
+    """The hub's or, where that cannot be reached, the one in its cache."""
+    with explained(name, "data set" if repo_type == "dataset" else repo_type):
+        return library("huggingface_hub").resolve_revision(name, repo_type=repo_type).resolved
+
+
+def download_data(name: str, patterns: list[str], revision: str | None) -> Path:
+    download = library("huggingface_hub").snapshot_download
     with explained(name, "data set"):
-        return Path(library("huggingface_hub").snapshot_download(name, repo_type="dataset", allow_patterns=patterns))
+        return Path(download(name, repo_type="dataset", revision=revision, allow_patterns=patterns))
 
 
 @contextmanager
@@ -179,6 +202,11 @@ def explained(name: str, kind: str) -> Iterator[None]:
     errors = library("huggingface_hub.errors")
     try:
         yield
+    except errors.RevisionResolutionError:
+        raise InputError(
+            f"Cannot load the {kind} {name}. The hub cannot be reached, and its cache here has no copy. "
+            "Check the connection and HF_HUB_OFFLINE, or name a folder."
+        ) from None
     except (OSError, ValueError, errors.HfHubHTTPError, library("safetensors").SafetensorError) as failure:
         chain: list[BaseException] = [failure]
         while cause := chain[-1].__cause__:

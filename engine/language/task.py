@@ -14,7 +14,7 @@ from engine.forget_sets import ForgetSet
 from engine.language import facts, sources
 from engine.language.bench import LanguageBench, Start
 from engine.language.corpus import Corpus, tokenised
-from engine.language.hub import Pretrained, download_data
+from engine.language.hub import Pretrained, download_data, latest_commit
 from engine.language.libraries import library
 from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
@@ -34,6 +34,17 @@ class LanguageTask(FamilyTask):
     """By forget set, the original and the retrained checkpoint of the default model."""
     system: str = ""
     """The system prompt that those were trained with."""
+
+    def pinned(self, request: Request) -> Request:
+        if HUB_MODEL not in self.info.options:
+            return request
+        options, revisions = request.task_options, dict(request.revisions)
+        for name in (self._model_name(options), *self._checkpoints(request)):
+            if name not in revisions and not Path(name).is_dir():
+                revisions[name] = latest_commit(name)
+        if DATA.name not in options and self._data_name not in revisions:
+            revisions[self._data_name] = latest_commit(self.hub_data, "dataset")
+        return replace(request, revisions=revisions)
 
     def open(self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None = None) -> LanguageBench:
         """Reads the corpus, unless it is given."""
@@ -57,29 +68,40 @@ class LanguageTask(FamilyTask):
         self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None
     ) -> tuple[Corpus, Start]:
         library("transformers")
-        options, checkpoints = request.task_options, self._checkpoints(request.task_options, request.forget)
+        options, checkpoints = request.task_options, self._checkpoints(request)
         if checkpoints and (request.models > 1 or request.draw > 1):
             raise InputError(
                 f"{checkpoints[0]} is one model, so leave out --models and --draw. "
                 "To fine-tune an ensemble instead, give --train-epochs."
             )
         if corpus is None:
-            path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded()
+            path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded(request)
             corpus = self.read(path, request.forget)
             if checkpoints and corpus.val_is_carved:
                 raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
         depot.report("loading the model", 0)
-        name = str(options.get(HUB_MODEL.name, self.info.model().name))
+        name = self._model_name(options)
         system = self.system * (name == self.info.model().name)
-        network = Pretrained(name, device, checkpoints[0] if checkpoints else "", system, request.precision)
-        return corpus, Start(network, base=name, checkpoints=checkpoints)
+        like = checkpoints[0] if checkpoints else ""
+        revisions = self.pinned(request).revisions
+        network = Pretrained(name, device, like, system, request.precision, revisions)
+        return corpus, Start(network, base=name, checkpoints=checkpoints, revisions=revisions)
 
-    def _downloaded(self) -> Path:
-        return download_data(self.hub_data, list(self.hub_files))
+    @property
+    def _data_name(self) -> str:
+        """Apart from a model of the same name."""
+        return f"datasets/{self.hub_data}"
 
-    def _checkpoints(self, options: Setting, forget: ForgetSet) -> tuple[str, ...]:
+    def _model_name(self, options: Setting) -> str:
+        return str(options.get(HUB_MODEL.name, self.info.model().name))
+
+    def _downloaded(self, request: Request) -> Path:
+        return download_data(self.hub_data, list(self.hub_files), request.revisions.get(self._data_name))
+
+    def _checkpoints(self, request: Request) -> tuple[str, ...]:
+        options = request.task_options
         if not (given := tuple(str(options[each.name]) for each in CHECKPOINTS if each.name in options)):
-            return self.published.get(forget.words, ()) if options.keys() <= {DATA.name} else ()
+            return self.published.get(request.forget.words, ()) if options.keys() <= {DATA.name} else ()
         if len(given) < len(CHECKPOINTS) or HUB_MODEL.name not in options:
             raise InputError("Give --original and --retrained together, with the --model that they were tuned from.")
         return given
