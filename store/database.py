@@ -1,5 +1,8 @@
 """Short DuckDB connections under a file lock, so that many processes can share one store."""
 
+import os
+import re
+import shutil
 import socket
 import time
 import uuid
@@ -8,15 +11,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import duckdb
-from filelock import FileLock, Timeout
 
 from store.attaching import Attacher
 from store.attaching import Connection as Connection
 from store.errors import StoreError
-from store.files import default_home, write_whole
+from store.files import default_home, identity, write_whole
+from store.locking import StoreLock
 
 Topic = Literal["results", "jobs"]
 
@@ -25,7 +29,6 @@ MIGRATIONS = (Path(__file__).with_name("schema.sql"),)
 PUBLISHED = Path(__file__).with_name("published.json")
 
 HOST_LEASE_SECONDS = 120
-_LOCK_WAIT_SECONDS = 300
 
 
 class Store:
@@ -35,6 +38,19 @@ class Store:
         self.home = home or default_home()
         self.path = self.home / "store.duckdb"
         self._attacher = Attacher(self.home / "store.duckdb.tmp")
+        self.lock = StoreLock(self.home / "store.lock")
+        self._upgraded_copy: tuple[object, TemporaryDirectory[str]] | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return any(not os.access(path, os.W_OK) and path.exists() for path in (self.home, self.path, self.lock.path))
+
+    def check_writable(self) -> None:
+        if self.is_read_only:
+            raise StoreError(
+                f"The store in {self.home} is read-only. To make changes, copy it to a folder that you can "
+                "write to, and set UNLEARN_TUI_HOME to that."
+            )
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -44,6 +60,7 @@ class Store:
     @contextmanager
     def write(self, *topics: Topic) -> Iterator[Connection]:
         """One transaction. `topics` says which watchers should look again."""
+        self.check_writable()
         with self._locked():
             self.claim_host()
             with self._connect(read_only=False) as connection:
@@ -56,18 +73,15 @@ class Store:
 
     def revision(self, topic: Topic) -> str:
         """Differs after every write on the topic, and is cheap enough to poll."""
-        try:
-            return (self.home / f"{topic}.revision").read_text()
-        except FileNotFoundError:
-            return ""
+        return _read_word(self.home / f"{topic}.revision")
 
     def other_host(self) -> str | None:
         """The machine that is writing to this store, if it is not this one."""
         lease = self.home / "host"
-        if not lease.exists() or time.time() - lease.stat().st_mtime > HOST_LEASE_SECONDS:
+        host = _read_word(lease)
+        if host == socket.gethostname() or not re.fullmatch(r"[\w.-]+", host, re.ASCII):
             return None
-        host = lease.read_text()
-        return None if host == socket.gethostname() else host
+        return host if time.time() - lease.stat().st_mtime <= HOST_LEASE_SECONDS else None
 
     def claim_host(self) -> None:
         if host := self.other_host():
@@ -81,13 +95,8 @@ class Store:
     def _locked(self) -> Iterator[None]:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.home / "store.lock", timeout=_LOCK_WAIT_SECONDS, poll_interval=0.004):
+            with self.lock.held(self.is_read_only):
                 yield
-        except Timeout:
-            raise StoreError(
-                f"Another process has held {self.home / 'store.lock'} for {_LOCK_WAIT_SECONDS} s. "
-                "Resume or end any suspended unlearn-tui."
-            ) from None
         except (OSError, duckdb.Error) as error:
             cause = str(error).partition("\n")[0].partition(" However,")[0]
             remedy = " Close the program that has it open." if "lock" in cause.split() else ""
@@ -111,17 +120,33 @@ class Store:
                 f"The store in {self.home} has format {version}, and this unlearn-tui reads up to "
                 f"{len(MIGRATIONS)}. Upgrade unlearn-tui."
             )
-        self._upgrade(version)
-        with self._attacher.attached(self.path, read_only) as connection:
+        path = self._upgrade_a_copy(version) if self.is_read_only or self.other_host() else self._upgrade(version)
+        with self._attacher.attached(path, read_only) as connection:
             yield connection
 
-    def _upgrade(self, version: int) -> None:
-        # Imported here because it writes through the modules that import this one.
-        from store.published import install_published
-
+    def _upgrade(self, version: int) -> Path:
         self.claim_host()
         # A new file is built aside, because DuckDB cannot open one whose creation was cut short.
         path = self.path if version else self.home / f"new-{uuid.uuid4().hex}.duckdb"
+        self._migrate(path, version)
+        return path.replace(self.path)
+
+    def _upgrade_a_copy(self, version: int) -> Path:
+        """For reading a store that cannot be written from here. The copy serves until the store changes."""
+        files = [path for path in (self.path, self.path.with_suffix(".duckdb.wal")) if path.exists()]
+        state = list(map(identity, files))
+        if self._upgraded_copy is None or self._upgraded_copy[0] != state:
+            folder = TemporaryDirectory(prefix="unlearn-tui-")
+            for path in files:
+                shutil.copyfile(path, Path(folder.name, path.name))
+            self._migrate(Path(folder.name, self.path.name), version)
+            self._upgraded_copy = state, folder
+        return Path(self._upgraded_copy[1].name, self.path.name)
+
+    def _migrate(self, path: Path, version: int) -> None:
+        # Imported here because it writes through the modules that import this one.
+        from store.published import install_published
+
         with self._attacher.attached(path, read_only=False) as connection:
             connection.begin()
             for script in MIGRATIONS[version:]:
@@ -131,7 +156,15 @@ class Store:
             connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), _published_fingerprint()])
             connection.commit()
             connection.execute("CHECKPOINT")
-        path.replace(self.path)
+
+
+def _read_word(path: Path) -> str:
+    """Of a file that should hold one short word. An unreadable one is as good as empty."""
+    try:
+        with path.open(encoding="ascii", errors="replace") as file:
+            return file.read(300).strip()
+    except OSError:
+        return ""
 
 
 @cache

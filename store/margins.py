@@ -27,6 +27,7 @@ _UNNAMED_GRACE_SECONDS = 24 * 3600
 
 def save_margins(store: Store, arrays: Mapping[str, Array]) -> str:
     """Returns the name to put in a result's details, under `margins` or `oracle_margins`."""
+    store.check_writable()
     content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     path = margins_path(store, margins_name(content))
     if path.exists() and path.read_bytes() == content:
@@ -90,7 +91,8 @@ def margins_path(store: Store, name: str) -> Path:
 
 
 def remove_unnamed_margins(store: Store) -> None:
-    """Removes the files that no result names any more."""
+    """Removes the files that no result names any more, not even one in the trash."""
+    store.check_writable()
     with store.read() as connection:
         query = """
             SELECT DISTINCT unnest(details ->> ['margins', 'oracle_margins']) FROM results

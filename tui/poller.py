@@ -41,6 +41,10 @@ class PollFailed(Message):
     problem: str
 
 
+class WaitingChanged(Message):
+    """A wait for the store's lock has begun, changed or ended."""
+
+
 class Poller:
     def __init__(self, store: Store, post: Callable[[Message], object]) -> None:
         self._store, self._post = store, post

@@ -21,7 +21,7 @@ class Session:
     """`read` and `rank` do the slow work and change nothing, so that they can run in a thread."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.is_read_only = store, store.is_read_only
         self.preferences = Preferences.load(store.home)
         self.marks: list[str] = []
         self.cursor = 0

@@ -3,9 +3,14 @@
 import gc
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from math import inf
+from typing import TYPE_CHECKING
 
 from store.errors import StoreError
+
+if TYPE_CHECKING:
+    from tui.app import Dashboard
 
 _STARTING_SECONDS = 0.5
 
@@ -17,14 +22,8 @@ def open_dashboard(ascii_only: bool = False) -> None:
     sys.setswitchinterval(0.0002)
     # Starting makes many objects and no garbage, so looking for some only costs time, now and later.
     gc.disable()
-    with ThreadPoolExecutor(1) as pool:
-        from store.database import Store
-        from tui.session import Session
-
-        opening = pool.submit(Session, Store())
-        from tui.app import Dashboard
     try:
-        dashboard = Dashboard(opening.result(), ascii_only or "utf" not in sys.stdout.encoding.lower())
+        dashboard = _opened(ascii_only or "utf" not in sys.stdout.encoding.lower())
     except StoreError as problem:
         sys.exit(f"error: {problem}")
     collecting = threading.Timer(_STARTING_SECONDS, _collect_again)
@@ -32,6 +31,32 @@ def open_dashboard(ascii_only: bool = False) -> None:
     collecting.start()
     dashboard.run()
     sys.exit(dashboard.return_code)
+
+
+def _opened(ascii_only: bool) -> "Dashboard":
+    """If another process holds the store, says so until it is free, and exits if the user quits."""
+    from store.database import Store
+    from tui.session import Session
+
+    store = Store()
+    store.lock.longest_wait, store.lock.on_waiting = inf, lambda waiting: None
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(Session, store)
+        try:
+            from tui.app import Dashboard
+
+            while not (wait([opening], 0.05).done or store.lock.waiting):
+                pass
+            if not opening.done():
+                from tui.waiting import Waiting
+
+                gc.enable()
+                if not Waiting(store.lock, opening.done).run():
+                    sys.exit()
+        except BaseException:
+            store.lock.give_up()
+            raise
+    return Dashboard(opening.result(), ascii_only)
 
 
 def _collect_again() -> None:

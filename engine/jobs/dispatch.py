@@ -18,6 +18,8 @@ def tend(store: Store, ended: int = 0) -> list[Job]:
     """Notices dead runners, keeps the queue moving, and returns the active jobs and the latest `ended` others."""
     with store.read() as connection:
         jobs = read_jobs(connection, ended)
+        if store.is_read_only:
+            return jobs
         needs_writing = any(_has_died(store, job) for job in jobs) or _assignments(store, jobs)
     if store.other_host():
         return jobs

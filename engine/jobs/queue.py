@@ -78,7 +78,7 @@ def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto
 
 def warm_up(store: Store, catalog: Catalog) -> None:
     """Starts a runner, so that torch has loaded by the time that a job comes."""
-    if not store.other_host():
+    if not (store.other_host() or store.is_read_only):
         launch = Launch.here(store, catalog, ray=cluster_setting())
         start_runner(store, launch, best_slot(store, launch.devices))
 
