@@ -169,7 +169,7 @@ def save_results(
     connection: Connection, benchmark: str, results: Sequence[Result], import_id: int | None = None
 ) -> None:
     connection.execute(
-        "DELETE FROM results WHERE benchmark = ? AND id IN (SELECT unnest(?::JSON::VARCHAR[]))",
+        "DELETE FROM results WHERE benchmark = ? AND deleted IS NULL AND id IN (SELECT unnest(?::JSON::VARCHAR[]))",
         # DuckDB is slow to bind a long Python list.
         [benchmark, json.dumps([result.id for result in results])],
     )

@@ -130,12 +130,10 @@ def test_margins_go_only_when_no_result_names_them(store, monkeypatch):
     own, oracles, spare = (margins.save_margins(store, {"forget/margins": np.full((2, 2), at)}) for at in range(3))
     add_results(store, [result("a", klom=1, details={"margins": own, "oracle_margins": oracles})])
     deletion.delete(store, "mine")
-    deletion.empty_trash(store)
     margins.remove_unnamed_margins(store)
     assert margins.load_split(store, oracles, "forget")["margins"].sum() == 4
     assert [margins.margins_path(store, name).exists() for name in (own, spare)] == [True, False]
-    monkeypatch.setattr(deletion, "_KEPT_SECONDS", -1)
-    deletion.empty_trash(store)
+    deletion.remove_for_good(store, deletion.list_trash(store))
     margins.remove_unnamed_margins(store)
     with pytest.raises(StoreError, match="missing"):
         margins.load_split(store, own, "forget")

@@ -120,7 +120,7 @@ async def test_deleting_with_undo(store):
     async with dashboard(store) as user:
         await user.press("z", "x")
         await user.sees("Deleted 2 results")
-        await user.press("X")
+        await user.press("X", "y")
         await user.until(lambda: user.session.benchmark.id == "cifar10-df")
         await user.press("x")
         await user.sees("Published results")

@@ -9,7 +9,7 @@ import typer
 
 from engine.errors import InputError
 from store.errors import StoreError
-from tui.cli import cache, evaluate, export, importing, jobs, klom, register, results
+from tui.cli import cache, evaluate, export, importing, jobs, klom, register, results, trash
 
 app = typer.Typer(
     help="Rank machine-unlearning methods and score them with KLoM. With no command, opens the dashboard.",
@@ -27,6 +27,7 @@ app.command("import")(importing.import_files)
 app.command()(export.export)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(cache.app, name="cache")
+app.add_typer(trash.app, name="trash")
 
 
 @app.callback(invoke_without_command=True)

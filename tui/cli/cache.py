@@ -39,7 +39,6 @@ def prune(
     """Remove cached ensembles, which later runs train again. Results are never removed."""
     from engine.jobs.cache_folder import CacheFolder
     from store.database import Store
-    from store.deletion import empty_trash
     from store.files import cache_folder
     from store.margins import remove_unnamed_margins
 
@@ -48,7 +47,6 @@ def prune(
     if task and task not in (tasks := {entry.task for entry in folder.entries()}):
         raise unknown("cached task", task, tasks)
     tell(f"Freed {_print_entries(folder.prune(unused_days, task), output)}.")
-    empty_trash(store)
     remove_unnamed_margins(store)
 
 

@@ -5,11 +5,9 @@ import json
 
 from textual.binding import Binding
 
-from store import deletion
 from store.results import Result
 from tui.dialogs.reading import Reading
 from tui.screens.page import Page
-from tui.text import counted
 
 
 class RowActions(Page):
@@ -21,14 +19,7 @@ class RowActions(Page):
         Binding("enter", "details", "Details", tooltip="Show the row's config, provenance and command"),
         Binding("v", "confirm", "Confirm", show=False, tooltip="Confirm the result on fresh seeds"),
         Binding("y", "copy", "Copy", show=False, tooltip="Copy the row's command, or else its JSON"),
-        Binding("x", "delete", "Delete", show=False, tooltip="Delete the marked rows, or this one"),
-        Binding("X", "delete_benchmark", "Delete benchmark", show=False, tooltip="Delete the whole benchmark"),
-        Binding("u", "undo", "Undo", show=False, tooltip="Undo the last deletion"),
     ]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._deletions: list[tuple[float, str]] = []
 
     def action_mark(self) -> None:
         self.session.toggle_mark()
@@ -73,36 +64,6 @@ class RowActions(Page):
         if row := self.session.row:
             self.dashboard.launcher.confirm(row.benchmark, self._stored(row.result.id))
 
-    def action_delete(self) -> None:
-        session = self.session
-        if session.row or session.marks:
-            chosen = session.marks or [session.ranking.row(session.cursor).result.id]
-            folded = [each for row in session.ranking.rows_of(chosen) for each in row.folded_ids]
-            self.dashboard.attempt(self._delete([*chosen, *folded]))
-
-    def action_delete_benchmark(self) -> None:
-        self.dashboard.attempt(self._delete(None))
-
-    def action_undo(self) -> None:
-        self.dashboard.attempt(self._undo())
-
     def _stored(self, result_id: str) -> Result:
         """Not a fold's mean, which has lost its seed."""
         return self.session.board.result(self.session.board.position(result_id) or 0)
-
-    async def _delete(self, ids: list[str] | None) -> None:
-        store, benchmark = self.session.store, self.session.benchmark
-        token, count = await asyncio.to_thread(deletion.delete, store, benchmark.id, ids)
-        self._deletions.append((token, benchmark.id))
-        self.dashboard.tell(f"Deleted {counted(count, 'result')} from {benchmark.title}. Press u to undo.")
-        self.dashboard.reload()
-
-    async def _undo(self) -> None:
-        if not self._deletions:
-            self.dashboard.tell("There is nothing to undo.")
-            return
-        token, benchmark = self._deletions[-1]
-        count = await asyncio.to_thread(deletion.undo, self.session.store, token)
-        self._deletions.remove((token, benchmark))
-        self.dashboard.tell(f"Restored {counted(count, 'result')}.")
-        self.dashboard.open_benchmark(benchmark)
