@@ -2,17 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding
 from textual.filter import LineFilter
-from textual.screen import Screen
 from textual.timer import Timer
 
 from engine.errors import InputError
@@ -24,7 +24,7 @@ from tui.help import commands, help_page
 from tui.key_order import KeyOrder
 from tui.launcher import Launcher
 from tui.look import DARK, LIGHT, AsciiOnly, palette_of
-from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged
+from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged, WaitingChanged
 from tui.screens.page import PAGES, Page
 from tui.screens.results import ResultsPage
 from tui.session import Session
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from engine.jobs.queue import JobStatus
 
 _SETTLING_SECONDS = 0.5
+# Made as needed. Those that wait for a held store must leave some for filtering and plotting.
+_MOST_THREADS = 1000
 
 
 def _page(module: str, name: str) -> Page:
@@ -43,7 +45,8 @@ def _page(module: str, name: str) -> Page:
 class Dashboard(App[None], inherit_bindings=False):
     TITLE = "unlearn-tui"
     CSS_PATH = "app.tcss"
-    COMMAND_PALETTE_BINDING = "colon"
+    # Textual's fills its list in the background, and so fails on keys that arrive with the colon.
+    ENABLE_COMMAND_PALETTE = False
     MODES = {
         "margins": partial(_page, "margins", "MarginsPage"),
         "tradeoff": partial(_page, "tradeoff", "TradeOffPage"),
@@ -72,7 +75,7 @@ class Dashboard(App[None], inherit_bindings=False):
         ),
         Binding("i", "import", "Import", show=False, tooltip="Import result files"),
         Binding("t", "switch_theme", "Theme", show=False, tooltip="Switch between dark and light"),
-        Binding("colon,ctrl+p", "command_palette", "Commands", show=False, tooltip="Search all the commands"),
+        Binding("colon,ctrl+p", "pick_command", "Commands", show=False, tooltip="Search all the commands"),
         Binding("question_mark", "help", "Help", tooltip="List the keys"),
         Binding("q,ctrl+c", "quit", "Quit", tooltip="Quit; jobs go on running"),
         Binding("ctrl+q", "quit", priority=True, show=False),
@@ -93,6 +96,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.launcher = Launcher(self)
         self.key_order = KeyOrder(self, super().on_event, self._is_opening)
         self._wanted: tuple[str, str | None] | None = None
+        self._holding_keys = 0
         self._saving: Timer | None = None
         self._changing = asyncio.Lock()
         self.register_theme(DARK)
@@ -115,13 +119,16 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_load(self) -> None:
         # From Python 3.12 Textual starts tasks eagerly, and then mounts a page's inputs before it has a screen.
         asyncio.get_running_loop().set_task_factory(None)
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
 
     def on_mount(self) -> None:
+        self.session.store.lock.on_waiting = lambda waiting: self.post_message(WaitingChanged())
         self.set_timer(_SETTLING_SECONDS, self._get_ready)
         self.call_after_refresh(self.run_worker, self.poller.run, group="poller", thread=True)
 
     def on_unmount(self) -> None:
         self.poller.stop()
+        self.session.store.lock.give_up()
         self.session.save()
 
     async def on_event(self, event: events.Event) -> None:
@@ -136,16 +143,11 @@ class Dashboard(App[None], inherit_bindings=False):
         return self._wanted or (self.session.benchmark.id, None)
 
     def _is_opening(self) -> bool:
-        return self.launcher.is_opening_form or self._destination[0] != self.session.benchmark.id
+        is_using_store = self._holding_keys > 0 or self._destination[0] != self.session.benchmark.id
+        return self.launcher.is_opening_form or (is_using_store and not self.session.store.lock.waiting)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in commands(self.page):
-            if command.about:
-                run = partial(self.run_action, command.action, command.node)
-                yield SystemCommand(f"{command.name} ({command.keys[0]})", command.about, run)
 
     def show(self) -> None:
         self.page.show()
@@ -156,14 +158,16 @@ class Dashboard(App[None], inherit_bindings=False):
             plain(message), severity="error" if is_error else "information", timeout=10 if is_error else 4, markup=False
         )
 
-    def attempt(self, work: Awaitable[object]) -> None:
-        """Runs it in the background. A user's mistake becomes a message."""
+    def attempt(self, work: Awaitable[object], holds_keys: bool = False) -> None:
+        """Runs it in the background. A user's mistake becomes a message. With `holds_keys`, later keys wait for it."""
+        self._holding_keys += holds_keys
 
         async def guarded() -> None:
             try:
                 await work
             except (InputError, StoreError, OSError) as problem:
                 self.tell(str(problem), is_error=True)
+            self._holding_keys -= holds_keys
             self.poller.wake()
 
         self.run_worker(guarded())
@@ -188,6 +192,11 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def reload(self) -> None:
         self._load(*self._destination)
+
+    async def reloaded(self) -> None:
+        self.reload()
+        while self._wanted:
+            await asyncio.sleep(0.005)
 
     def _load(self, benchmark: str, select: str | None) -> None:
         """Requests that come while one is being read are merged, and the latest wins."""
@@ -233,6 +242,11 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_poll_failed(self, message: PollFailed) -> None:
         self.tell(message.problem, is_error=True)
 
+    def on_waiting_changed(self) -> None:
+        self.page.show_notice()
+        if (waiting := self.session.store.lock.waiting) and self.screen is not self.page:
+            self.tell(waiting, is_error=True)
+
     def action_go(self, name: str) -> None:
         self.session.preferences.page = name
         self.switch_mode(name)
@@ -265,6 +279,11 @@ class Dashboard(App[None], inherit_bindings=False):
         self.theme = (DARK if self.session.preferences.dark else LIGHT).name
         self.call_after_refresh(self.page.show_all)
         self._remember()
+
+    def action_pick_command(self) -> None:
+        offered = {each.about: each for each in commands(self.page) if each.about and each.action != "pick_command"}
+        choices = [Choice(about, f"{each.name} ({each.keys[0]})", about) for about, each in offered.items()]
+        self.page.pick("Commands", choices, lambda about: self.run_action(offered[about].action, offered[about].node))
 
     def action_help(self) -> None:
         self.push_screen(Reading("Help", help_page(self.page, self.palette)))

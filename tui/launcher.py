@@ -32,7 +32,7 @@ class Launcher:
         def load() -> "Catalog":
             from engine.jobs.catalog import load_catalog
 
-            return load_catalog(self._store)
+            return load_catalog(self._store, partial(self._dashboard.tell, is_error=True))
 
         async with self._reading_catalog:
             return await asyncio.to_thread(load)

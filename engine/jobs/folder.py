@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from store.database import Store
-from store.files import write_whole
+from store.files import read_object, write_whole
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,12 @@ class JobFolder:
         self._progress.unlink(missing_ok=True)
 
     def progress(self) -> Progress:
-        try:
-            return Progress(**json.loads(self._progress.read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return Progress()
+        match read_object(self._progress):
+            case {"phase": str(phase), "share": int() | float() as share, **rest} if 0 <= share <= 1:
+                left, pid = rest.get("seconds_left"), rest.get("pid")
+                left = left if isinstance(left, int | float) and 0 <= left < 1e12 else None
+                return Progress(phase, share, left, pid if isinstance(pid, int) else None)
+        return Progress()
 
     def set_progress(self, progress: Progress) -> None:
         write_whole(self._progress, json.dumps(asdict(progress)).encode())

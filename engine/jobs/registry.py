@@ -1,7 +1,8 @@
 """The user's own methods, models and data that have been given a name. Only where they are is kept."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from engine.catalog import Catalog, MethodInfo
 from engine.errors import InputError, unknown
 from engine.own.source import Source
 from store.database import Store
-from store.files import write_whole
+from store.files import read_object, write_whole
 
 Registry = dict[str, dict[str, str]]
 """By kind and name, FILE:FUNCTION."""
@@ -21,10 +22,19 @@ KINDS = ("method", "model", "data")
 
 def read_registry(store: Store) -> Registry:
     path = store.home / "registered.json"
-    try:
-        return {kind: {} for kind in KINDS} | json.loads(path.read_bytes() if path.exists() else "{}")
-    except (ValueError, TypeError):
-        raise InputError(f"{path} is damaged. Remove it, and register your files again.") from None
+    saved = read_object(path) if path.exists() else {}
+    if saved is None or not all(kind in KINDS and _are_sources(names) for kind, names in saved.items()):
+        raise InputError(f"{path} is damaged or unreadable. Mend it, or move it away and register your files again.")
+    return {kind: {} for kind in KINDS} | saved
+
+
+def _are_sources(names: object) -> bool:
+    return isinstance(names, dict) and all(
+        name.isprintable()
+        and isinstance(source, str)
+        and re.fullmatch(r"[^\0\ud800-\udc7f\udd00-\udfff]+\.py:\w+", source)
+        for name, source in names.items()
+    )
 
 
 def register(store: Store, catalog: Catalog, kind: str, text: str) -> str:
@@ -49,8 +59,12 @@ def unregister(store: Store, name: str) -> None:
             raise unknown("registered name", name, (each for names in registry.values() for each in names))
 
 
-def with_registered(store: Store, catalog: Catalog) -> Catalog:
-    registry = read_registry(store)
+def with_registered(store: Store, catalog: Catalog, warn: Callable[[str], object]) -> Catalog:
+    try:
+        registry = read_registry(store)
+    except InputError as damage:
+        warn(f"Your registered names are left out, because {damage}")
+        return catalog
     methods = (_described(catalog, name, source) for name, source in registry.pop("method").items())
     return replace(catalog, methods=(*catalog.methods, *methods), registered=registry)
 
@@ -65,6 +79,7 @@ def _described(catalog: Catalog, name: str, source: str) -> MethodInfo:
 
 @contextmanager
 def _changing(store: Store) -> Iterator[Registry]:
+    store.check_writable()
     with FileLock(store.home / "registered.lock"):
         registry = read_registry(store)
         yield registry

@@ -113,7 +113,10 @@ class JobsPage(Page):
 
     def _show_log(self) -> None:
         job, width = self._status.job if self._status else None, max(20, self._log.size.width - 2)
-        text = JobFolder(self.session.store, job.id).read_log(_LOG_BYTES) if job else ""
+        try:
+            text = JobFolder(self.session.store, job.id).read_log(_LOG_BYTES) if job else ""
+        except OSError as problem:
+            text = f"The log cannot be read: {problem}\n"
         text = plain_lines(text + (job.error or "" if job and job.error not in text.splitlines()[-1:] else "")).rstrip()
         if self._log_shown == (shown := (job.id if job else None, text, width)):
             return

@@ -78,22 +78,23 @@ class MarginsPage(Page):
 
     async def _load(self) -> None:
         plots, message = await self.split_plots(self._split)
+        # Nothing is awaited between taking the plots and filling the list, or the list could be drawn with others.
+        figures = await asyncio.to_thread(lambda: (plots.klom(), plots.margins())) if plots else None
         self._plots = plots
         self.set_class(plots is None, "empty")
         self.set_class(plots is not None and not plots.has_oracles, "no-oracles")
         self._message.show(None, message, "Margins")
         self._show_subject()
-        if plots is None:
+        if plots is None or figures is None:
             return
-        why = "KLoM compares others with the oracles. Press J for the next result."
-        self._klom.show(await asyncio.to_thread(plots.klom), why)
+        self._klom.show(figures[0], "KLoM compares others with the oracles. Press J for the next result.")
         self._worst.styles.width = None if plots.has_oracles else _CLASS_WIDTH + 18
         most = "Best remembered" if self._split == "forget" else "Most harmed"
         self._worst.border_title = "Worst examples" if plots.has_oracles else most
         self._worst.fill(len(plots.arrays.get("worst", ())), self._draw_worst, self._worst.cursor, "None")
         for split, plot in self._margins.items():
             plot.set_class(split == self._split, "current")
-        self._margins[self._split].show(await asyncio.to_thread(plots.margins))
+        self._margins[self._split].show(figures[1])
         self.set_focus(self._worst)
         self._show_example()
         for split in set(SPLITS) - {self._split} if self.has_class("wide") else ():

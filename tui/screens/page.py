@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.screen import Screen
+from textual.widgets import Static
 
 from store.errors import StoreError
 from store.results import Result
@@ -35,6 +36,7 @@ class Page(Screen[None]):
     def __init__(self) -> None:
         super().__init__()
         self._top_bar, self._key_bar = Bar("top"), Bar("keys")
+        self._notice = Static(id="notice", markup=False)
 
     @property
     def dashboard(self) -> "Dashboard":
@@ -60,6 +62,7 @@ class Page(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self._top_bar
+        yield self._notice
         yield from self.body()
         yield self._key_bar
 
@@ -76,6 +79,12 @@ class Page(Screen[None]):
         self.show()
         self.show_jobs()
         self.show_keys()
+        self.show_notice()
+
+    def show_notice(self) -> None:
+        waiting = self.session.store.lock.waiting
+        if waiting or self._notice.has_class("in-use"):
+            self._notice.set_class(bool(waiting), "in-use").update(waiting)
 
     def show_keys(self) -> None:
         own: list[Item] = []
@@ -146,6 +155,8 @@ class Page(Screen[None]):
         for number, (name, title) in enumerate(PAGES.items(), start=1):
             style = f"bold reverse {palette.accent}" if name == self.app.current_mode else palette.muted
             tabs.append((Text.assemble((f" {number} {title} ", style)), f"app.go('{name}')"))
+        if self.session.is_read_only:
+            tabs.append((Text.assemble((" read-only", palette.warning)), ""))
         room = width - sum(text.cell_len for text, _ in tabs) - 2
         jobs = self._jobs_summary(room - 15 * bool(self.dashboard.gpus) if width >= 110 else room)
         gpus = "  ".join(self.dashboard.gpus)

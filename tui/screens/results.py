@@ -15,6 +15,7 @@ from store.filters import complete, without_unfinished_key
 from store.metrics import Direction
 from store.wording import direction_note
 from tui.screens.row_actions import RowActions
+from tui.screens.trash_actions import TrashActions
 from tui.screens.view_actions import ViewActions
 from tui.session import Session
 from tui.text import counted, fit, plain
@@ -29,12 +30,13 @@ from tui.widgets.ranking_table import RankingTable
 _PREVIEW_DELAY = 0.05
 
 
-class ResultsPage(ViewActions, RowActions):
+class ResultsPage(ViewActions, RowActions, TrashActions):
     AUTO_FOCUS = "#table"
     BINDINGS = [
         Binding("slash", "edit_filter", "Filter", tooltip="Filter the table as you type"),
         *ViewActions.KEYS,
         *RowActions.KEYS,
+        *TrashActions.KEYS,
         Binding("left,h", "scroll_columns(-1)", "Columns left", show=False, tooltip="Scroll the metrics left"),
         Binding("right,l", "scroll_columns(1)", "Columns right", show=False, tooltip="Scroll the metrics right"),
         Binding("e", "export", "Export", tooltip="Export the table to a file or the clipboard"),
@@ -44,7 +46,7 @@ class ResultsPage(ViewActions, RowActions):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput(session.view.filter)
+        self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput()
         self._list, self._strip = Lines("benchmarks", self.action_show_benchmark), Bar("strip")
         self._panel, self._info = Vertical(id="ranking", classes="panel"), Bar("info")
         self._plot, self._detail = Plot("preview"), Static(id="detail", classes="panel")
@@ -53,6 +55,8 @@ class ResultsPage(ViewActions, RowActions):
         self._completions: list[str] = []
 
     def body(self) -> ComposeResult:
+        # An input can take a value only once the app has a screen, which at the start it has not in `__init__`.
+        self._filter.value = self._shown[1]
         self._list.add_class("panel").border_title = "Benchmarks"
         self.set_class(self.session.board.has_margins, "has-margins")
         yield self._strip

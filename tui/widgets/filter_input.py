@@ -17,11 +17,9 @@ class FilterInput(Input):
         Binding("escape", "screen.clear_filter", "Clear", tooltip="Clear the filter"),
     ]
 
-    def __init__(self, query: str) -> None:
+    def __init__(self) -> None:
         placeholder = "press / to filter, or f to pick one"
-        super().__init__(
-            query, placeholder, id="filter", compact=True, select_on_focus=False, max_length=LONGEST_FILTER
-        )
+        super().__init__("", placeholder, id="filter", compact=True, select_on_focus=False, max_length=LONGEST_FILTER)
         self.cursor_blink = False
 
     def restricted(self) -> None:
