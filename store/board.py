@@ -63,11 +63,9 @@ class Board:
         return replace(used, label=own.label, unit=own.unit, inferred=own.inferred)
 
     def aim(self, metric: Metric) -> Aim:
-        def make() -> Aim:
-            classes = self._forgets_classes if counts_forgotten_classes(metric) else None
-            return aim_of(metric, self.keys, self.values(metric.key), classes)
-
-        return self.remembered(("aim", metric), make)
+        return self.remembered(
+            ("aim", metric), lambda: aim_of(metric, self.keys, self.values(metric.key), lambda: self._forgets_classes)
+        )
 
     def remembered(self, name: Hashable, make: Callable[[], Made]) -> Made:
         if name not in self._remembered:

@@ -1,6 +1,7 @@
 """Which way a metric is better in each group. That depends on the group's rows, so it is settled on reading."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,8 +66,8 @@ class Aim:
         return self.at(firsts[0]) if len(firsts) else self.metric
 
 
-def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: pl.Series | None) -> Aim:
-    """`keys` are the board's. `forgets_classes` is given where the metric `counts_forgotten_classes`."""
+def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: Callable[[], pl.Series]) -> Aim:
+    """`keys` are the board's. `forgets_classes` tells for each result whether its group forgets whole classes."""
     frame, value, nothing = keys.with_columns(value=values), pl.col("value"), pl.lit(None, pl.Float64)
     retrained = value.filter("is_retrain").mean().over("group")
     otherwise, target = metric.direction, pl.lit(metric.target)
@@ -74,8 +75,8 @@ def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classe
         otherwise, best = _without_retrain(metric)
         is_percent = (value.max().over("group") > _ONE) | (metric.unit in ("%", "0–100", "×100"))
         target = pl.when(is_percent).then(50.0).otherwise(0.5) if best is None else pl.lit(best)
-    elif forgets_classes is not None and metric.direction is Direction.HIGHER and not metric.is_chosen:
-        retrained = pl.when(forgets_classes).then(retrained)
+    elif _may_follow_retrain(metric):
+        retrained = pl.when(forgets_classes()).then(retrained)
     else:
         retrained = nothing
     frame = frame.with_columns(retrained=retrained, target=target if otherwise is Direction.NEAREST else nothing)
@@ -105,6 +106,24 @@ def understood(metric: Metric) -> Metric:
     if _is_attack_auc(words) and metric.direction == metric.stated == Direction.LOWER and not metric.is_chosen:
         metric = replace(metric, direction=Direction.RETRAIN)
     return metric
+
+
+def in_any_group(metric: Metric) -> Metric:
+    """For a metric that is in no board yet: its caveat says where another direction will be used."""
+    metric = understood(metric)
+    if metric.direction is Direction.RETRAIN:
+        direction, target = _without_retrain(metric)
+        other = (
+            "nearest chance is best" if target is None else replace(metric, direction=direction, target=target).better
+        )
+        return replace(metric, caveat=f"with no retrain row, {other}")
+    if _may_follow_retrain(metric):
+        return replace(metric, caveat="nearest retrain where a class is forgotten")
+    return metric
+
+
+def _may_follow_retrain(metric: Metric) -> bool:
+    return counts_forgotten_classes(metric) and metric.direction is Direction.HIGHER and not metric.is_chosen
 
 
 def _without_retrain(metric: Metric) -> tuple[Direction, float | None]:

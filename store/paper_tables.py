@@ -48,8 +48,8 @@ def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> I
     best = {key: ranking.best_on(key) for key in keys}
     for (group, _), members in groupby(rows, lambda row: (row.result.group, row.result.source)):
         shown = list(members)
-        used = {metric.key: metric for metric in ranking.metrics_at(ranking.index_of(shown[0].result.id) or 0)}
-        metrics = [used[key] for key in keys if any(key in row.result.metrics for row in shown)]
+        present = [key for key in keys if any(key in row.result.metrics for row in shown)]
+        metrics = [board.metric_at(shown[0].position, key, ranking.view.as_stated) for key in present]
         texts = {
             "#": [str(row.rank or "") for row in shown],
             "Method": [row.result.method for row in shown],
@@ -90,8 +90,7 @@ def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
     origins = dict.fromkeys(each.get("paper") or each.get("file", "").rpartition("/")[2] for each in details)
     named = list(filter(None, origins))
     origin = "; ".join(named) if len(named) <= _MOST_NAMED_SOURCES else f"{len(named)} sources"
-    view, position = ranking.view, ranking.board.position(rows[0].result.id) or 0
-    ranked = ranking.board.metric_at(position, ranking.metric.key)
+    ranked, view = ranking.board.metric_at(rows[0].position, ranking.metric.key), ranking.view
     sentences = [
         _SOURCES[rows[0].result.source] + f" ({origin})" * bool(origin),
         f"{ranked.label}: {direction_note(ranked, view.as_stated)}" * any(each.key == ranked.key for each in metrics),

@@ -36,6 +36,8 @@ class Row:
     benchmark: str
     rank: int | None
     result: Result
+    position: int
+    """In the board."""
     unranked_because: str | None = None
     folded_ids: tuple[str, ...] = ()
     """Where seeds are folded, all their results. The metrics are then means."""
@@ -142,9 +144,12 @@ class Ranking:
         return set(self.board.frame["id"].gather(best["position"]))
 
     def wordiest(self, rows: range) -> list[int]:
-        """Of these rows, the ones with the longest name and the longest flags."""
-        positions = self.frame["position"].slice(rows.start, len(rows))
-        return [rows.start + (lengths.gather(positions).arg_max() or 0) for lengths in self.board.word_lengths]
+        """Of these rows, the ones with the longest name, the longest flags and the most seeds."""
+        some = self.frame.slice(rows.start, len(rows))
+        sizes = [lengths.gather(some["position"]) for lengths in self.board.word_lengths]
+        if self._folds:
+            sizes.append(some["seeds"].list.len())
+        return [rows.start + (each.arg_max() or 0) for each in sizes]
 
     def group_of(self, index: int) -> range:
         return self.groups[bisect_right(self.groups, index, key=lambda rows: rows.start) - 1]
@@ -275,7 +280,7 @@ class Ranking:
         if self.metric.key in result.details.get("unreliable_figures", ()) and "unreliable" not in result.flags:
             result = replace(result, flags=(*result.flags, "unreliable"))
         reason = None if line["rank"] else self._why_unranked(result, line["badness"])
-        return Row(self.board.benchmark.id, line["rank"], result, reason, folded_ids, deviations)
+        return Row(self.board.benchmark.id, line["rank"], result, line["position"], reason, folded_ids, deviations)
 
     def _why_unranked(self, result: Result, badness: float | None) -> str:
         if result.role != "method":

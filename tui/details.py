@@ -63,9 +63,8 @@ def describe(board: Board, row: Row, palette: Palette, with_metrics: bool = True
     add("config", config_text(result.config))
     add("command", result.details.get("command", ""), palette.accent)
     keys = [key for key in board.metrics if key in result.metrics] if with_metrics else []
-    position = board.position(result.id) if keys else None
     for key in keys[:_MOST_METRICS]:
-        add(board.metric_at(position or 0, key).heading, _value_in_full(row, key))
+        add(board.metric_at(row.position, key).heading, _value_in_full(row, key))
     if len(keys) > _MOST_METRICS:
         add("", f"and {len(keys) - _MOST_METRICS:,} more metrics; press m to rank by one")
     for key, value in result.details.items():

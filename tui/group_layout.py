@@ -78,8 +78,6 @@ class GroupLayout:
         paper = result.details.get("paper", "")
         name = paper if result.group and result.group in paper else result.group
         parts = [result.source]
-        if self._ranked and self._ranked.caveat:
-            parts.append(self._ranked.better)
         if measured := next((row.result.details for row in self._sample if "floors" in row.result.details), None):
             key = self._ranking.metric.key
             floor = measured["floors"].get(key)
@@ -91,6 +89,8 @@ class GroupLayout:
             parts.append(f"{self._ranking.metric.label} not reported")
         elif self._ranked.kind is Kind.FORGETTING and self._utility is None:
             parts.append("utility not reported")
+        if self._ranked and self._ranked.caveat:
+            parts.append(self._ranked.better)
         if any(column.title.endswith("*") for column in self.columns):
             parts.append("* column inferred")
         parts += [paper] * (paper not in ("", name))

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from store.directions import in_any_group
 from store.importing.measures import Measure
 from store.importing.options import Topic
 from store.importing.plan import Item, readable
@@ -95,5 +96,5 @@ def as_json(item: Item) -> dict[str, Any]:
 def _about(measure: Measure) -> str:
     metric = measure.metric
     parts = [f"as {metric.key}" * (metric.key != measure.column), measure.conversion, metric.unit]
-    parts += ["with ±" * (measure.deviations is not None), direction_note(metric, as_stated=False)]
+    parts += ["with ±" * (measure.deviations is not None), direction_note(in_any_group(metric), as_stated=False)]
     return ", ".join(filter(None, parts))

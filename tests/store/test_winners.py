@@ -10,6 +10,8 @@ import pytest
 from store.board import load_board
 from store.bundle import write_bundle
 from store.importing.options import Options
+from store.importing.plan import make_plan
+from store.importing.summary import as_lines
 from store.metrics import KNOWN, Direction
 from store.pareto import trade_off
 from store.ranking import Ranking, View
@@ -66,9 +68,8 @@ def test_val_acc_is_nearest_retraining_only_in_groups_that_forget_a_class(store)
     add_results(store, three(group="class") + three(group="hardest", is_class=False))
     ranking = ranked(store, "acc_val")
     assert order(ranking) == ["retrain", "do-nothing", "do-nothing", "retrain"]
-    assert "nearest retrain is best (a class is forgotten)" in on_screen(ranking) and "→R" not in on_screen(
-        ranking, 1
-    ).replace("→R %", "", 1)
+    assert "nearest retrain is best (a class is forgotten)" in on_screen(ranking)
+    assert [on_screen(ranking, group).splitlines()[2].split()[0] for group in (0, 1)] == ["→R", "↑"]
     assert "a group's heading" in ranking.metric.better
     first, second = export_view(ranked(store), "md").split("###")[1:]
     assert "Val acc →R" in first and "**89.4**" in first and "**98.4**" not in first
@@ -175,6 +176,13 @@ def test_what_is_best_without_a_retrain_row(store, bring, column, scale, winner,
     ranking = ranked(store)
     assert (next(iter(order(ranking)), None), ranking.metric.arrow) == (winner, arrow)
     assert ranking.metrics_at(0)[0].arrow == arrow
+
+
+def test_an_import_says_what_is_used_without_a_retrain_row(tmp_path):
+    (tmp_path / "a.csv").write_text("method,forget_acc,test_acc,MIA AUC ↓\nGA,3,90,0.4\n")
+    *_, forget, val, auc = as_lines(make_plan([tmp_path / "a.csv"], Options()).items[0])
+    assert "with no retrain row, lower" in forget and "nearest retrain where a class is forgotten" in val
+    assert "nearest chance is best); the source states lower" in auc
 
 
 def test_our_own_mia_is_an_efficacy(store):

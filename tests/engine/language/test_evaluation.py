@@ -19,6 +19,7 @@ from engine.scoring.klom import klom
 from engine.tasks import every_task
 from store.board import load_board
 from store.ranking import Ranking, View
+from store.results import save_results
 from tests.engine.language.kit import FACTS, setting_of
 
 MODELS = 20
@@ -96,14 +97,36 @@ def test_one_model_has_the_muse_metrics_and_no_klom(score):
     assert "klom" not in result.metrics and not result.arrays and "needs an ensemble" in result.details["notes"][0]
 
 
-def test_a_destroyed_model_is_unranked_on_plain_text(described, model_folders, store, tmp_path):
+@pytest.fixture
+def plain_text(described, model_folders, store, tmp_path):
+    """Makes recorders for a task without questions."""
     for name, rows in {"forget": FACTS[:4], "retain": FACTS[4:12], "holdout": FACTS[12:18]}.items():
         (tmp_path / f"{name}.txt").write_text("\n\n".join(map(" ".join, rows)))
-    task = {"data": str(tmp_path), "model": model_folders["gpt2"], "train_epochs": 30, "train_lr": 0.01}
-    request = make_request(described, "text", "gradient-ascent", None, **task)
-    recorder = Recorder(store, every_task()["text"].open(request, Depot(tmp_path), torch.device("cpu")), request)
+
+    def recorder(**options):
+        task = {"data": str(tmp_path), "model": model_folders["gpt2"], "train_lr": 0.01} | options
+        request = make_request(described, "text", "gradient-ascent", None, **task)
+        return Recorder(store, every_task()["text"].open(request, Depot(tmp_path), torch.device("cpu")), request)
+
+    return recorder
+
+
+def test_stored_references_gain_the_utility_that_they_lack(plain_text, store):
+    first, second = (plain_text(models=2, train_epochs=1) for _ in range(2))
+    first.evaluate(first.request.settings[0], quick=False)
+    results = load_board(store, first.benchmark_id).all_results()
+    for each in results:
+        del each.metrics["token_prob_retain"]
+    with store.write() as connection:
+        save_results(connection, first.benchmark_id, results)
+    second.evaluate(second.request.settings[0], quick=False)
+    assert load_board(store, first.benchmark_id).values("token_prob_retain").is_not_null().to_list() == [True] * 3
+
+
+def test_a_destroyed_model_is_unranked_on_plain_text(plain_text, store):
+    recorder = plain_text(train_epochs=30)
     for lr in (1e-5, 0.1):
-        recorder.evaluate(request.settings[0] | {"lr": lr}, quick=False)
+        recorder.evaluate(recorder.request.settings[0] | {"lr": lr}, quick=False)
     rows = Ranking(load_board(store, recorder.benchmark_id), View("verbmem_forget"))
     gentle, destroyed = (row for row in rows if row.result.role == "method")
     assert (gentle.rank, destroyed.unranked_because) == (1, "collapsed")
