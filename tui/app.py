@@ -143,8 +143,10 @@ class Dashboard(App[None], inherit_bindings=False):
         return self._wanted or (self.session.benchmark.id, None)
 
     def _is_opening(self) -> bool:
-        is_using_store = self._holding_keys > 0 or self._destination[0] != self.session.benchmark.id
-        return self.launcher.is_opening_form or (is_using_store and not self.session.store.lock.waiting)
+        if self.session.store.lock.waiting:
+            return False
+        is_switching = self._destination[0] != self.session.benchmark.id
+        return self.launcher.is_opening_form or self._holding_keys > 0 or is_switching
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]

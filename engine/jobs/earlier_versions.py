@@ -13,7 +13,7 @@ from store.jobs import jobs_holding
 def earlier_versions(store: Store) -> dict[str, list[str]]:
     """By today's version, those of 0.1.0, the best last. Jobs' copies are read once, and the answer is kept."""
     path = store.home / "earlier_versions.json"
-    with suppress(OSError, ValueError, TypeError, AttributeError):
+    with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):
         return {version: list(map(str, each)) for version, each in json.loads(path.read_bytes()).items()}
     if not (store.home / "jobs").exists():
         return {}

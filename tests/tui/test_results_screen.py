@@ -130,6 +130,24 @@ async def test_deleting_with_undo(store):
         await user.until(lambda: len(user.session.board) == 6 and user.session.benchmark.id == "mine")
 
 
+async def test_a_benchmark_is_deleted_only_on_a_yes_and_comes_back_after_a_restart(store):
+    add_results(store, SETTINGS)
+    async with dashboard(store) as user:
+        await user.burst("x", "X", "enter")
+        await user.sees("Delete mine, with its 5 results?")
+        await user.press("escape")
+        assert len(load_board(store, "mine")) == 5
+        await user.burst("X", "y")
+        await user.sees("Deleted 5 results")
+    async with dashboard(store) as user:
+        await user.press("U")
+        await user.sees("5 results · alpha, beta", "1 result · alpha")
+        await user.press("down", "enter")
+        await user.sees("Restored 1 result to mine")
+        await user.press("u")
+        await user.sees("6 results")
+
+
 async def test_names_show_as_plain_text_everywhere(store):
     names = ["[bold red]x[/]", "[/]", "a\x1b[31mb\n", "名前🙂"]
     results = [

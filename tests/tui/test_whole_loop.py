@@ -1,16 +1,8 @@
 """The dashboard with measured results and real jobs."""
 
 import csv
-import fcntl
 import json
-import os
-import pty
 import re
-import select
-import struct
-import subprocess
-import termios
-import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,8 +12,9 @@ from engine.jobs import gpus
 from store.board import load_board
 from store.margins import save_margins
 from tests.dashboard import dashboard
-from tests.helpers import add_results, cli_command, result
+from tests.helpers import add_results, result
 from tests.jobs import submit
+from tests.terminal import Terminal
 from tui.plots.margins import SplitPlots
 
 
@@ -159,32 +152,15 @@ async def test_the_top_bar_shows_each_gpu(store, monkeypatch, width, shown):
         await user.sees(shown)
 
 
-def read_until(terminal, wanted, seconds=60):
-    output, deadline = b"", time.monotonic() + seconds
-    while time.monotonic() < deadline and not (wanted and wanted in output):
-        if select.select([terminal], [], [], 0.1)[0]:
-            output += os.read(terminal, 1 << 16)
-    assert not wanted or wanted in output
-    return output
-
-
 def test_in_a_real_terminal_ascii_no_color_osc_52_and_silence_when_idle(measured):
-    terminal, attached = pty.openpty()
-    fcntl.ioctl(attached, termios.TIOCSWINSZ, struct.pack("4H", 30, 120, 0, 0))
-    command = cli_command("--ascii", {"NO_COLOR": "1", "TERM": "xterm-256color", "COLUMNS": "120", "LINES": "30"})
-    with subprocess.Popen(**command, stdin=attached, stdout=attached, stderr=attached) as process:
-        try:
-            output = read_until(terminal, b"forget margins")
-            for key, shown in ((b"2", b"class 3"), (b"3", b"beaten"), (b"4", b"Log of job"), (b"1", b"method")):
-                os.write(terminal, key)
-                output += read_until(terminal, shown)
-            output += read_until(terminal, None, 2)
-            assert output.isascii() and not re.search(rb"\[(\d+;)*[34]8;", output)
-            assert read_until(terminal, None, 2.5) == b""
-            os.write(terminal, b"y")
-            read_until(terminal, b"\x1b]52;c;")
-            os.write(terminal, b"q")
-            read_until(terminal, b"\x1b[?1049l")
-            assert process.wait(20) == 0
-        finally:
-            process.kill()
+    with Terminal("--ascii", {"NO_COLOR": "1"}, size=(120, 30)) as terminal:
+        terminal.sees("forget margins")
+        for key, shown in (("2", "class 3"), ("3", "beaten"), ("4", "Log of job"), ("1", "method")):
+            terminal.send(key)
+            terminal.sees(shown)
+        terminal.read(2)
+        assert terminal.output.isascii() and not re.search(rb"\[(\d+;)*[34]8;", terminal.output)
+        assert terminal.read(2.5) == b""
+        terminal.send("y")
+        terminal.sees("\x1b]52;c;")
+        terminal.quit()
