@@ -98,6 +98,7 @@ def read_bundle(path: Path) -> Bundle:
 
 def unpack_margins(store: Store, path: Path, bundle: Bundle) -> None:
     """A margins file is named after its content, which shows any damage."""
+    store.check_writable()
     for name in bundle.margins:
         content = _read_member(path, _member(name), _MOST_MARGINS_BYTES)
         if margins_name(content) != name:
