@@ -1,5 +1,6 @@
 """Builds the catalog, which needs torch. As a program, prints it as JSON."""
 
+import gc
 import json
 from dataclasses import asdict
 
@@ -23,4 +24,5 @@ def describe() -> Catalog:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Reading the source for versions would start collections that walk all of torch's objects.
     print(json.dumps(asdict(describe())))

@@ -50,7 +50,7 @@ class _Module:
     """By name, the dotted path that it stands for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Definition:
     syntax: str
     uses: dict[str, Place | str]
@@ -67,6 +67,7 @@ class Code:
         self._root = root
         self._module = cache(self._read_module)
         self._definition = cache(self._read_definition)
+        self._linked = cache(self._link)
 
     def fingerprint(self, module: str, function: str) -> str:
         """Without the function's decorator and defaults: they choose a setting, which a result names by itself."""
@@ -83,14 +84,18 @@ class Code:
             reached = {(place, False) for place in definition.hints}
             reached |= {(place, is_run) for place in definition.uses.values() if isinstance(place, tuple)}
             if is_run:
-                meanings = {
-                    name: each if isinstance(each, str) else self._definition(*each).syntax
-                    for name, each in definition.uses.items()
-                }
-                parts.add(digest(definition.syntax, meanings))
+                parts.add(self._linked(definition))
             todo += [(self._definition(*place), is_run) for place, is_run in reached - seen]
             seen |= reached
         return digest(sorted(parts))[:8]
+
+    def _link(self, definition: _Definition) -> str:
+        """A digest of its syntax, and of what each name in it stands for."""
+        meanings = {
+            name: each if isinstance(each, str) else self._definition(*each).syntax
+            for name, each in definition.uses.items()
+        }
+        return digest(definition.syntax, meanings)
 
     def _read_definition(self, module: str, name: str) -> _Definition:
         return self._described(module, self._module(module).statements[name])

@@ -4,12 +4,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from engine.errors import InputError
 from engine.jobs.execute import Executor
-from engine.jobs.rerun import draft_of
+from engine.jobs.rerun import draft_of, promotion
 from engine.request import make_request
 from store.board import load_board
 from store.ranking import Ranking, View
@@ -63,6 +65,8 @@ def test_an_edited_vocabulary_gives_another_result_and_kept_weights_load(store, 
     outcome, second = run()
     assert (again["reused"], outcome["reused"]) == (1, 0) and first.id != second.id
     assert second.details["fidelity"] == "stand-in" and first.config != second.config
+    with pytest.raises(InputError, match=r"words\.txt has been edited"):
+        promotion(store, CATALOG, outcome["benchmark"], replace(first, flags=("estimate",)))
     draft = draft_of(CATALOG, second)
     request = make_request(CATALOG, draft.task, draft.method, draft.forget, draft.options, **draft.run_options)
     assert carry_out(store, request)[0]["reused"] == 1 and root / "foods" in request.paths

@@ -17,6 +17,7 @@ from engine.request import Request, make_request
 from store.board import load_board
 from store.jobs import end_job, read_job
 from store.results import read_result
+from tests.dashboard import dashboard
 from tests.engine.classifier.kit import carry_out, write
 
 BENCHMARK = "digits+epochs=3/class:3"
@@ -123,6 +124,19 @@ def test_promote_and_confirm_run_the_rows_own_code_and_forget_set(store, project
     check = confirm(store, full, benchmark)
     assert check.config == full.config | {"seed": 1} and check.metrics["acc_val"] > 50
     assert labels(store, "confirmed", benchmark)[0]["klom"] == check.metrics["klom"]
+
+
+async def test_the_confirm_key_queues_the_rows_own_code(store, project, monkeypatch):
+    monkeypatch.setattr("engine.jobs.dispatch.start_runners", lambda *_: None)
+    run(store, ask(store, models=3))
+    write(project, {"mine.py": METHOD.replace("1.0", "0.0")})
+    async with dashboard(store) as user:
+        await user.opens(BENCHMARK)
+        await user.type("/method:scale", "enter")
+        await user.press("G", "v")
+        await user.until(lambda: len(user.app.jobs) == 2)
+    [check] = finish(store, 2)
+    assert check.metrics["acc_val"] > 50 and labels(store, "confirmed")[0]["klom"] == check.metrics["klom"]
 
 
 def test_without_a_copy_only_unchanged_files_will_do(store, project):
