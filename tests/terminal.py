@@ -10,6 +10,7 @@ import struct
 import subprocess
 import termios
 import time
+import tty
 
 from tests.helpers import cli_command
 
@@ -30,6 +31,7 @@ class Terminal:
             del command["env"]["PYTHONPATH"]
         environment = {name: value for name, value in command["env"].items() if name not in ("COLUMNS", "LINES")}
         self._terminal, self._attached = pty.openpty()
+        tty.setraw(self._attached)  # Or else keys that are sent after a quit would be echoed.
         self._set_size(*size)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._attached)
         self.process = subprocess.Popen(

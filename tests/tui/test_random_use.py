@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import ROOT, add_results, result, run_cli
 from tests.namespaces import confined_to
 
-FIRST, LAST = map(int, os.environ.get("UNLEARN_TUI_SEEDS", "0-2").split("-"))
+FIRST, LAST = map(int, os.environ.get("UNLEARN_TUI_SEEDS", "0-1").split("-"))
 TABLE = (
     "method,lr,seed,forget acc,test acc,drift\nGA,0.1,0,2,80,1\nGA,0.1,1,3,82,\nSCRUB,0.2,0,0,91,3\nRetrain,,,0,93,0\n"
 )

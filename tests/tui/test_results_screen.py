@@ -6,6 +6,7 @@ import sys
 import pytest
 from textual.events import Paste
 
+from store import deletion
 from store.board import load_board
 from tests.dashboard import dashboard
 from tests.helpers import ROOT, add_results, result
@@ -146,6 +147,16 @@ async def test_a_benchmark_is_deleted_only_on_a_yes_and_comes_back_after_a_resta
         await user.sees("Restored 1 result to mine")
         await user.press("u")
         await user.sees("6 results")
+
+
+async def test_choosing_a_metric_of_a_benchmark_that_has_gone_meanwhile_gets_a_message(store):
+    add_results(store, SETTINGS)
+    async with dashboard(store) as user:
+        await user.type("mcost")
+        await asyncio.to_thread(deletion.delete, store, "mine")
+        await user.until(lambda: user.session.benchmark.id == "cifar10-df")
+        await user.press("enter")
+        await user.sees("Unknown metric 'cost'")
 
 
 async def test_names_show_as_plain_text_everywhere(store):

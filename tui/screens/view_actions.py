@@ -1,6 +1,7 @@
 """The Results screen's keys that change how the table is filtered, ranked and ordered."""
 
 import asyncio
+from typing import Any
 
 from textual.binding import Binding
 
@@ -28,11 +29,16 @@ class ViewActions(Page):
         Binding("z", "fold_seeds", "Fold seeds", show=False, tooltip="Fold seeds into mean ± deviation"),
     ]
 
+    async def _change_view(self, **changes: Any) -> None:
+        """A choice can be refused: the filter may grow too long, or the benchmark change behind its list."""
+        try:
+            await self.dashboard.change_view(**changes)
+        except StoreError as problem:
+            self.dashboard.tell(str(problem), is_error=True)
+
     def action_pick_metric(self) -> None:
         current = self.session.ranking.metric.key
-        self.pick(
-            "Rank by", self.metric_choices(), lambda key: self.dashboard.change_view(metric=key, sort=None), current
-        )
+        self.pick("Rank by", self.metric_choices(), lambda key: self._change_view(metric=key, sort=None), current)
 
     async def action_pick_filter(self) -> None:
         board, choices = self.session.board, []
@@ -43,7 +49,7 @@ class ViewActions(Page):
         self.pick("Keep the results where", choices, lambda term: self.dashboard.attempt(self._add_term(term)))
 
     async def _add_term(self, term: str) -> None:
-        await self.dashboard.change_view(filter=f"{self.session.view.filter} {term}".strip())
+        await self._change_view(filter=f"{self.session.view.filter} {term}".strip())
 
     def action_pick_sort(self) -> None:
         names = [Choice(key, key) for key in ("method", *self.session.board.config_keys)]
@@ -54,7 +60,7 @@ class ViewActions(Page):
         view = self.session.view
         if key == "config" and key not in self.session.board.config_keys:
             key = self.session.ranking.differing_keys[0]
-        await self.dashboard.change_view(sort=key or None, descending=key == view.sort and not view.descending)
+        await self._change_view(sort=key or None, descending=key == view.sort and not view.descending)
 
     def action_pick_columns(self) -> None:
         def hide(keys: set[str]) -> None:
@@ -64,15 +70,15 @@ class ViewActions(Page):
         self.app.push_screen(Checklist("Columns", self.metric_choices(), self.session.hidden, hide))
 
     async def action_best_only(self) -> None:
-        await self.dashboard.change_view(best_only=not self.session.view.best_only)
+        await self._change_view(best_only=not self.session.view.best_only)
 
     async def action_fold_seeds(self) -> None:
-        await self.dashboard.change_view(fold_seeds=not self.session.view.fold_seeds)
+        await self._change_view(fold_seeds=not self.session.view.fold_seeds)
 
     async def action_direction(self) -> None:
         metric = self._metric
         if metric.is_disputed:
-            await self.dashboard.change_view(as_stated=not self.session.view.as_stated)
+            await self._change_view(as_stated=not self.session.view.as_stated)
         elif metric.direction is Direction.UNKNOWN:
             self.action_set_direction()
         else:

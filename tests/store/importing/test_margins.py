@@ -8,7 +8,7 @@ import pytest
 from store.errors import StoreError
 from store.importing.options import Options, Question
 from store.importing.plan import make_plan
-from store.margins import load_split
+from store.margins import check_margins, load_split
 from tests.helpers import cli_json
 
 
@@ -32,6 +32,10 @@ def test_a_folder_of_margins_is_scored_like_the_klom_command(store, write, bring
     assert reference.metrics["klom"] == result.details["floor"] < result.metrics["klom"]
     assert np.array_equal(load_split(store, result.details["margins"], "val")["margins"], np.load(unlearned))
     assert np.array_equal(load_split(store, result.details["oracle_margins"], "val")["margins"], np.load(oracle))
+
+    for path in store.home.glob("margins/*"):
+        path.write_bytes(b"damaged")
+    check_margins(store, bring(unlearned.parent).results)
 
     write(npy(margins(9, 50)), "study/oracle/val.npy")
     again = bring(unlearned.parent)
