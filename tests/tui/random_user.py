@@ -16,6 +16,8 @@ EDITS = [ENTER, ENTER, ESCAPE, "\x7f", "\x1b[3~", "\x15", "\x04", "\x17", "\x01"
 LETTERS = [*(set(string.ascii_letters + string.digits + string.punctuation + " é名") - set("/~q"))]
 LETTERS.sort()
 WORDS = ["s", "mox", "lr<=0.1", "method:", "-source:reported", "klom>1", "zzz", '"', "0.1,0.2", "1e999", "table.csv"]
+UP = MOVES[0]
+IN_FORMS = [*MOVES[:4] * 3, " ", "1", ",", "-", "\x15", ENTER]
 BACK = ESCAPE * 4
 
 
@@ -36,6 +38,8 @@ def gesture(chance, size):
         f"{BACK}1/{pick(WORDS)}{pick([ENTER, ENTER, ''])}": 1,
         pick(":bfmsCDnUe?") + pick(MOVES) + pick([ENTER, ""]): 4,
         f"{BACK}i{pick(['table.csv', '.', 'missing'])}{ENTER}": 0.3,
+        f"{BACK}1{pick('nnre')}" + "".join(chance.choices(IN_FORMS, k=12)): 2,
+        f"{BACK}n" + UP * pick([1, 2, 3]) + "".join(chance.choices(IN_FORMS, k=6)): 1,
         f"{BACK}1Xy": 0.1,
         click * pick([1, 1, 2]): 3,
         f"\x1b[<{pick([64, 65, 35])};{place}M": 1,
