@@ -111,3 +111,23 @@ def test_a_request_survives_json_and_quotes_its_command(catalog, tmp_path):
     assert [setting["lr"] for setting in request.settings] == [0.1, 0.2]
     assert Request.from_json(json.loads(json.dumps(asdict(request)))) == request
     assert str(path) in shlex.split(request.command(request.settings[0], quick=False))
+
+
+def npy(header):
+    return b"\x93NUMPY\x01\x00v\x00" + header.ljust(117) + b"\n" + bytes(64)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("f.npy", npy(b"{'descr': '<i8', 'fortran_order': False, 'shape': (100000000000,)}"), "than file size"),
+        ("f.npy", npy(b"{'descr': '<i8', 'fortran_order': False, 'shape': (1" + b"0" * 30 + b",)}"), "Cannot read"),
+        ("f.npy", npy(b"{'descr': '<i8', 'fortran_order': False, 'shape': (4,"), "Cannot read"),
+        ("f.csv", b"a," * 501 + b"\n1\n2\n", "header of over 1,000 characters"),
+    ],
+    ids=["too large", "overflowing", "cut short", "text"],
+)
+def test_huge_and_broken_headers_are_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        indices(tmp_path / name)
