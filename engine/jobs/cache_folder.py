@@ -61,7 +61,7 @@ class CacheFolder:
     def never_pruned(self) -> dict[Path, int]:
         """The bytes in the folders of downloads and of kept weights."""
         folders = (folder for folder in (self.downloads, self.root / "weights") if folder.is_dir())
-        return {folder: sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) for folder in folders}
+        return {folder: folder_size(folder) for folder in folders}
 
     def prune(self, unused_days: float = 0, task: str | None = None) -> list[CacheEntry]:
         """Removes and returns the entries unused for so long. Those that a job is building stay."""
@@ -80,3 +80,11 @@ class CacheFolder:
         except Timeout:
             return False
         return True
+
+
+def folder_size(folder: Path) -> int:
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(OSError):  # A job may remove files meanwhile.
+            size += path.stat().st_size if path.is_file() else 0
+    return size

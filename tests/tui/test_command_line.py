@@ -169,3 +169,23 @@ def test_klom_refuses_bad_arrays(tmp_path, monkeypatch, name, content, message):
     with pytest.raises(InputError, match=message):
         score_files(tmp_path / "oracle.npy", path, "default")
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["run digits --method ssd --method=scrub", "sweep digits --method ssd --forget class:1 --forget class:2"],
+)
+def test_an_option_with_two_values_is_refused(store, command):
+    assert "but takes one value" in cli_error(command)
+    assert cli_json("jobs") == []
+
+
+def test_an_option_may_repeat_its_value(store):
+    assert cli_json("rank muse --format json") == cli_json("rank muse")
+
+
+def test_cache_shows_the_size_of_margins_and_logs(measured):
+    size = sum(path.stat().st_size for path in measured.home.glob("margins/*"))
+    (measured.home / "jobs/1/log").write_bytes(bytes(2_000_000))
+    told = run_cli("cache").stderr
+    assert f"{size / 1e6:.1f} MB of margins" in told and "2.0 MB of logs" in told

@@ -10,6 +10,7 @@ import typer
 from engine.errors import InputError
 from store.errors import StoreError
 from tui.cli import cache, evaluate, export, importing, jobs, klom, register, results, trash
+from tui.cli.strict_command import StrictCommand
 
 app = typer.Typer(
     help="Rank machine-unlearning methods and score them with KLoM. With no command, opens the dashboard.",
@@ -19,12 +20,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (results.benchmarks, results.rank, evaluate.methods, evaluate.run, evaluate.sweep, klom.klom):
-    app.command()(command)
-app.command()(evaluate.tasks)
-app.command()(register.register)
-app.command()(register.unregister)
-app.command("import")(importing.import_files)
-app.command()(export.export)
+    app.command(cls=StrictCommand)(command)
+for command in (evaluate.tasks, register.register, register.unregister):
+    app.command(cls=StrictCommand)(command)
+app.command("import", cls=StrictCommand)(importing.import_files)
+app.command(cls=StrictCommand)(export.export)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(cache.app, name="cache")
 app.add_typer(trash.app, name="trash")

@@ -7,6 +7,7 @@ import typer
 
 from engine.errors import unknown
 from tui.cli.output import Format, FormatOption, print_records, tell
+from tui.cli.strict_command import StrictCommand
 from tui.text import file_size
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     """Show the cache's disk use, or prune it."""
     if context.invoked_subcommand:
         return
-    from engine.jobs.cache_folder import CacheFolder
+    from engine.jobs.cache_folder import CacheFolder, folder_size
     from store.files import cache_folder, default_home
 
     folder = CacheFolder(cache_folder(default_home()))
@@ -28,9 +29,13 @@ def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     tell(f"{size} in {folder.root}. `unlearn-tui cache prune` frees it and keeps every result.")
     for path, more in folder.never_pruned().items():
         tell(f"{file_size(more)} more in {path}, which pruning leaves alone.")
+    home = default_home()
+    logs = folder_size(home / "jobs") + folder_size(home / "runners")
+    tell(f"{file_size(folder_size(home / 'margins'))} of margins in {home / 'margins'}, which belong to the results.")
+    tell(f"{file_size(logs)} of logs and copies of your code in {home / 'jobs'}.")
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def prune(
     unused_days: Annotated[float, typer.Option(min=0, help="Only what has not been used for so long.")] = 0,
     task: Annotated[str | None, typer.Option(help="Only this task's ensembles.")] = None,
