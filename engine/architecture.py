@@ -1,6 +1,8 @@
 """What can be told about a model by looking at its modules."""
 
+import re
 from collections.abc import Mapping
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -14,6 +16,8 @@ _STACKABLE = (
     *(nn.Sequential, nn.Identity, nn.Flatten, nn.Linear, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d),
     *(nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d),
 )
+_CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model", "net")
+_WRAPPER_PREFIX = re.compile(r"(model|module|_orig_mod)\.")
 
 
 class Stackable(nn.Module):
@@ -29,7 +33,19 @@ class ConvNet(nn.Sequential, Stackable):
 
 
 def is_perceptron(model: nn.Module) -> bool:
+    return has_perceptron_layers(model) and not is_patched(model)
+
+
+def has_perceptron_layers(model: nn.Module) -> bool:
     return type(model) is nn.Sequential and all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in model)
+
+
+def is_patched(model: nn.Module) -> bool:
+    """Whether a layer has a hook or a replaced forward pass, which only calling that layer honours."""
+    return any(
+        layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or "forward" in vars(layer)
+        for layer in model.modules()
+    )
 
 
 def is_stackable(model: nn.Module) -> bool:
@@ -55,8 +71,19 @@ def last_layers(model: nn.Module, count: int, prefix: str = "") -> list[str]:
     return [name for start, layer in layers[-count:] for name in layer.state_dict(prefix=start)]
 
 
-def check_fits(model: nn.Module, weights: Mapping[str, Tensor], what: str) -> None:
+def fitting_weights(model: nn.Module, saved: Mapping[Any, Any], what: str) -> dict[str, Tensor]:
+    """The model's state dict, out of a checkpoint that may nest it, and without the prefixes that wrappers add."""
+    weights = next((saved[key] for key in _CHECKPOINT_KEYS if isinstance(saved.get(key), Mapping)), saved)
+    if not all(isinstance(name, str) and isinstance(each, Tensor) for name, each in weights.items()):
+        raise InputError(f"{what} is not a state dict.")
     expected = model.state_dict()
+    while weights and weights.keys() != expected.keys() and all(map(_WRAPPER_PREFIX.match, weights)):
+        weights = {name.partition(".")[2]: weight for name, weight in weights.items()}
+    _check_fits(expected, weights, what)
+    return {name: weights[name].detach().to(like.dtype).contiguous() for name, like in expected.items()}
+
+
+def _check_fits(expected: Mapping[str, Tensor], weights: Mapping[str, Tensor], what: str) -> None:
     for name, tensor in expected.items():
         if name not in weights:
             raise InputError(f"{what} does not fit this task's model: it lacks {name}.")

@@ -22,6 +22,7 @@ from engine.evaluation import evaluate
 from engine.forget_sets import ForgetSet
 from engine.marking import Marks, mark
 from engine.methods import Method, Unlearning
+from engine.own.source import USER_METHOD_REVISION
 from engine.precision import resolve
 from engine.preparation import Prepared, halves, linear_effect, logits_of
 from engine.request import QUICK_MODELS, Setting, unsuited
@@ -62,7 +63,6 @@ class Bench:
         self.marks: Marks | None = None
         if forget.kind == "noisy":
             self.marks = mark(both, forget.indices(train.labels.numpy(), self._mean_margins)).to(device)
-        self._task_key = task.key(both[: len(train)], both[len(train) :])
         self.examples, self._template = both.to(device), task.build().to(device)
         if device.type == "cuda":
             self.task = task = replace(task, eval_size=task.eval_size * max(1, task.gpu_group_size))
@@ -88,6 +88,10 @@ class Bench:
     def settled(self) -> dict[str, Any]:
         """What a twin in another process takes over, since finding it out may need files or trained models."""
         return {name: vars(self)[name] for name in ("_task_key", "splits", "fingerprint") if name in vars(self)}
+
+    @cached_property
+    def _task_key(self) -> str:
+        return self.task.key(self.train_examples, self.examples[self._train_size :])
 
     @cached_property
     def splits(self) -> Splits:
@@ -195,13 +199,15 @@ class Bench:
         cohort = Cohort(
             key, method.info.name, about, start, train, is_sampled, quick_members_apart=True, reads=self._originals
         )
+        cohort = replace(cohort, runs_user_code=bool(method.info.source))
         views = [self._margins_view(is_sampled), *views]
         outputs = self.workshop.outputs(cohort.keeping(keeping), QUICK_MODELS if quick else count, views)
         return outputs if is_sampled else outputs.on(positions)
 
     def run_key(self, method: Method, setting: Setting, seed: int) -> str:
         inputs = (self.cohort(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version)
-        return f"{self.task.name}/runs/{digest(*inputs, setting, seed)}"
+        revision = [USER_METHOD_REVISION] if method.info.source else []
+        return f"{self.task.name}/runs/{digest(*inputs, setting, seed, *revision)}"
 
     def cohort(self, stream: Stream, draw: int = 0) -> Cohort:
         """Models that are trained from scratch. Those without the forget set are oracles or teachers."""

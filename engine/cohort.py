@@ -72,6 +72,8 @@ class Cohort:
     """Whether weights from an earlier job may stand in for training."""
     reads: Callable[[Sequence[int]], dict[str, dict[int, Weights]]] | None = None
     """By key, the other cohorts' weights that some members need. They are sent along to another process."""
+    runs_user_code: bool = False
+    """Its members are then made one at a time, and only in a process that makes no originals or oracles afterwards."""
 
     def keeping(self, keeping: Keeping) -> "Cohort":
         if keeping is Keeping.NOTHING:
@@ -97,9 +99,13 @@ class Order:
 class Crew(Protocol):
     """Other processes that can make groups. `engine.spread` has them."""
 
-    def takes(self, groups: int) -> bool: ...
+    def takes(self, cohort: Cohort, groups: int) -> bool: ...
 
     def carry_out(
-        self, groups: Sequence[list[int]], order: Callable[[list[int]], Order], report: Callable[[float], None]
+        self,
+        cohort: Cohort,
+        groups: Sequence[list[int]],
+        order: Callable[[list[int]], Order],
+        report: Callable[[float], None],
     ) -> Deliveries:
         """Yields as orders are done, and may leave some. Reports how many members' worth of work is under way."""

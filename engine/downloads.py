@@ -1,6 +1,7 @@
 """Fetches a file once, into the cache's folder."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,14 +49,15 @@ class Depot:
         downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
         pooch.get_logger().setLevel("WARNING")
         remedy = f"Try again, or get the data another way and give {download.instead}."
+        shown = re.sub(r"(?<=://)[^/]*@", "", url)  # Without a mirror's password.
         try:
             pooch.retrieve(url, download.checksum, path.name, path.parent, downloader=downloader)
         except OSError as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             cause = f"HTTP {status}" if status else error.strerror or type(error).__name__
-            raise InputError(f"Cannot download {url} ({cause}). {remedy}") from None
+            raise InputError(f"Cannot download {shown} ({cause}). {remedy}") from None
         except ValueError:
-            raise InputError(f"{url} came with the wrong checksum, and was discarded. {remedy}") from None
+            raise InputError(f"{shown} came with the wrong checksum, and was discarded. {remedy}") from None
         return path
 
 

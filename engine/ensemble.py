@@ -65,6 +65,8 @@ class Ensemble:
     meter: Meter = field(default_factory=Meter)
     precision: str = "float32"
     """What the layers before the head compute in. Weights, features and logits are float32 in any case."""
+    replacement: "Ensemble | None" = None
+    """What is measured in its place, after a user's method has changed more than the weights."""
 
     def __post_init__(self) -> None:
         first_names: dict[int, str] = {}
@@ -75,6 +77,7 @@ class Ensemble:
         self._norms = {name: each for name, each in self.template.named_modules() if isinstance(each, BATCH_NORM)}
         self._frozen_norms: set[str] = set()
         self.is_perceptron, self._is_stackable = is_perceptron(self.template), is_stackable(self.template)
+        self.is_convnet = isinstance(self.template, ConvNet)
         # A CPU runs convolutions under vmap more slowly than one member after another, and autocast is not for vmap.
         is_slow = self.device.type == "cpu" and has_convolutions(self.template)
         self.uses_vmap = self._is_stackable and not is_slow and self.precision == "float32"
@@ -166,7 +169,7 @@ class Ensemble:
         for name, norm in self._norms.items():
             has_no_statistics = inputs.shape[1] == 1 and isinstance(norm, nn.BatchNorm1d)
             norm.training = train and name not in self._frozen_norms and not has_no_statistics
-        if isinstance(self.template, ConvNet):
+        if self.is_convnet:
             return self._grouped(inputs)
         one = partial(self._one, features=features)
         if self.uses_vmap and len(self) > 1:
@@ -196,7 +199,7 @@ class Ensemble:
         """For dropout. An evaluation draws nothing from the member, so it cannot change the training after it."""
         if self._is_stackable:
             return nullcontext()
-        return seeded(self._dropout_rngs[at] if train else np.random.default_rng(0), self.device)
+        return seeded(self._dropout_rngs[at], self.device) if train else seeded_for_evaluation(self.device)
 
     @cached_property
     def _dropout_rngs(self) -> list[np.random.Generator]:
@@ -216,6 +219,10 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
         yield
     finally:
         generator.set_state(state)
+
+
+def seeded_for_evaluation(device: torch.device) -> AbstractContextManager[None]:
+    return seeded(np.random.default_rng(0), device)
 
 
 def initial_weights(build: Callable[[], nn.Module], rngs: Sequence[np.random.Generator]) -> list[Weights]:

@@ -22,8 +22,8 @@ _CPU_PIXELS, _GPU_PIXELS = 1 << 17, 1 << 21
 def evaluate(models: Ensemble, examples: Examples, batch_size: int) -> Entry:
     """Each member's margin on each example, and whether it predicts the right class."""
     forward: Callable[[Tensor], Tensor] = models
-    if isinstance(models.template, ConvNet):
-        forward, area = _folded(models, models.template), examples.for_model(examples.inputs[:1]).shape[2:].numel()
+    if models.is_convnet:
+        forward, area = _folded(models), examples.for_model(examples.inputs[:1]).shape[2:].numel()
         batch_size = max(1, (_CPU_PIXELS if examples.inputs.is_cpu else _GPU_PIXELS) // area)
     scores, correct = [], []
     for batch in examples.in_order(len(models), batch_size):
@@ -34,9 +34,10 @@ def evaluate(models: Ensemble, examples: Examples, batch_size: int) -> Entry:
     return {"margins": torch.cat(scores, 1), "correct": torch.cat(correct, 1)}
 
 
-def _folded(models: Ensemble, template: ConvNet) -> Callable[[Tensor], Tensor]:
+def _folded(models: Ensemble) -> Callable[[Tensor], Tensor]:
     """For inputs that the members share. They run in turn, so a member's logits do not depend on its group."""
-    dtype = DTYPES[models.precision]
+    dtype, template = DTYPES[models.precision], models.template
+    assert isinstance(template, ConvNet)
     members = [
         Grouped(template, {name: weight[at : at + 1] for name, weight in models.weights.items()}, dtype, folded=True)
         for at in range(len(models))

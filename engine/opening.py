@@ -66,7 +66,8 @@ def _bench(task: Task, request: Request, depot: Depot, device: torch.device) -> 
     )
 
 
-def open_method(request: Request, importer: Importer) -> Method:
+def open_method(request: Request, importer: Importer | None = None) -> Method:
+    """A user's method is loaded, and can be applied, only with an importer."""
     if "method" in request.code:
         return own_method(request.method, request.code["method"], request.own_options, importer)
     return built_in_method(request)

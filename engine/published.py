@@ -1,7 +1,6 @@
 """Benches on EasyDUB's published files. Its two data sets hold different models, so they are never mixed."""
 
 import pickle
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.architecture import check_fits
+from engine.architecture import fitting_weights
 from engine.bench import Bench
 from engine.cohort import Cohort, Outputs, View
 from engine.data import Examples
@@ -228,11 +227,9 @@ def read_checkpoint(path: Path, model: torch.nn.Module) -> Weights:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, OSError, EOFError, RuntimeError, ValueError, LookupError):
         raise InputError(f"{path} is damaged, cut short or holds more than tensors, so it is not loaded.") from None
-    if not isinstance(saved, dict) or not all(isinstance(each, Tensor) for each in saved.values()):
+    if not isinstance(saved, dict):
         raise InputError(f"{path} is not a state dict.")
-    weights = {re.sub(r"^((model|module)\.)+", "", name): weight for name, weight in saved.items()}
-    check_fits(model, weights, str(path))
-    return {name: weights[name].to(like.dtype).contiguous() for name, like in model.state_dict().items()}
+    return fitting_weights(model, saved, str(path))
 
 
 def _as_published(key: str, _: object) -> Iterator[str]:

@@ -10,7 +10,6 @@ from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from engine import replay
-from engine.architecture import ConvNet
 from engine.data import Batch, Data
 from engine.ensemble import Ensemble
 
@@ -154,7 +153,7 @@ def _gradient_step(models: Ensemble, each: Pass, optimiser: Optimiser, epochs: i
         return gradients(each.loss(models, batch), optimiser.parameters)
 
     # Another loss or model may do something in Python at each step, which a replay would leave out.
-    is_pure = each.loss is fit_labels and (models.is_perceptron or isinstance(models.template, ConvNet))
+    is_pure = each.loss is fit_labels and (models.is_perceptron or models.is_convnet)
     if is_pure and each.steps(epochs) >= replay.FEWEST_STEPS and replay.can_record(models.device):
         return replay.Replayed(step, models)
     return step

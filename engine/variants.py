@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from engine.architecture import is_perceptron
+from engine.architecture import has_perceptron_layers, is_patched, is_perceptron
 from engine.data import Examples
 from engine.downloads import Depot
 from engine.errors import InputError
@@ -17,6 +17,7 @@ from engine.images.networks import CNN
 from engine.own.loading import Importer
 from engine.own.method import own_model
 from engine.own.snapshot import Snapshot
+from engine.own.torch_state import restoring_torch
 from engine.request import Setting
 from engine.task_options import RECIPE, variant_words
 from engine.tasks import Model, Recipe, Task
@@ -48,6 +49,9 @@ def configure(
         build = partial(model.build, classes, train.inputs.shape[3 if train.pixels else 1])
     template = build()
     _check_model(template, train, classes, "model" in code)
+    if has_perceptron_layers(template) and is_patched(template):
+        # Ensembles that 0.1.0 cached for such a model were trained without its hooks.
+        task = replace(task, code_version=f"{task.code_version} patched")
     stacks = "model" not in code or is_perceptron(template)
     return replace(
         task,
@@ -66,7 +70,8 @@ def configure(
 
 def _read(task: Task, options: Setting, code: Mapping[str, Snapshot], depot: Depot, importer: Importer) -> Parts:
     if "data" in code:
-        return from_function(task, importer.load(code["data"]))
+        with restoring_torch():
+            return from_function(task, importer.load(code["data"]))
     if "data" in options:
         if not (path := Path(str(options["data"]))).exists():
             raise InputError(f"There is no file or folder {path}.")

@@ -20,6 +20,8 @@ Measured = dict[str, dict[int, Entry]]
 Steps = Generator[tuple[list[int], Measured], None, None]
 
 _COST = ("passes", "seconds")
+_INCOMPLETE = "incomplete"
+"""Marks kept weights that do not describe their model, and so cannot stand in for it."""
 
 log = logging.getLogger(__name__)
 
@@ -82,12 +84,13 @@ class Workshop:
 
         while missing:
             groups = self._groups(cohort, missing)
-            if self.crew and self.crew.takes(len(groups)):
+            if self.crew and self.crew.takes(cohort, len(groups)):
                 steps = self._received(
-                    cohort, self.crew.carry_out(groups, partial(self._order, cohort, views, cached), report)
+                    cohort, self.crew.carry_out(cohort, groups, partial(self._order, cohort, views, cached), report)
                 )
             else:
-                steps = self._build(cohort, views, cached, groups[0], report)
+                members = groups[0][:1] if cohort.runs_user_code else groups[0]
+                steps = self._build(cohort, views, cached, members, report)
             with closing(steps):
                 for members, latest in steps:
                     missing = [member for member in missing if member not in members]
@@ -176,7 +179,8 @@ class Workshop:
             yield members, measured
 
     def _kept(self, cohort: Cohort, members: list[int]) -> dict[int, Entry]:
-        return self.cache.load(cohort.key, cohort.weights_kind, members) if cohort.restores else {}
+        entries = self.cache.load(cohort.key, cohort.weights_kind, members) if cohort.restores else {}
+        return {member: entry for member, entry in entries.items() if _INCOMPLETE not in entry}
 
     def _restored(
         self, cohort: Cohort, members: list[int], report: Callable[[float], None]
@@ -202,10 +206,17 @@ class Workshop:
             seconds, passes = seconds + time.perf_counter() - resumed, meter.passes
             cost = {"passes": torch.tensor(passes), "seconds": torch.tensor(seconds / len(members))}
             if cohort.keep_weights:
-                entries = {member: _prefixed(models.member(at)) | cost for at, member in enumerate(members)}
-                self.cache.save(key, cohort.weights_kind, entries)
-            yield key, models, cost
+                self._save_weights(key, cohort.weights_kind, models, members, cost)
+            yield key, models.replacement or models, cost
             meter.passes, resumed = passes, time.perf_counter()
+
+    def _save_weights(self, key: str, kind: str, models: Ensemble, members: list[int], cost: Entry) -> None:
+        if models.replacement:
+            if kind != KEPT:
+                return
+            log.info("The kept weights of model %d lack what the method changed besides weights", members[0])
+            models, cost = models.replacement, cost | {_INCOMPLETE: torch.tensor(True)}
+        self.cache.save(key, kind, {member: _prefixed(models.member(at)) | cost for at, member in enumerate(members)})
 
 
 def _nothing(models: Ensemble, members: Sequence[int]) -> Entry:

@@ -3,10 +3,14 @@
 import socket
 import subprocess
 from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
+from engine.jobs.environment import load_environment
+from engine.jobs.exits import how_it_ended, recorded_exit
 from engine.jobs.folder import JobFolder, is_held, runner_file
 from engine.jobs.gpus import gpus
-from engine.jobs.launch import Launch, is_gpu
+from engine.jobs.launch import RUNNER_STAMP, Launch, is_gpu
 from store.database import Connection, Store
 from store.jobs import Job, end_job, read_jobs, update_job
 
@@ -35,33 +39,43 @@ def dispatch(store: Store, connection: Connection) -> None:
     for job in read_jobs(connection):
         if _has_died(store, job):
             if JobFolder(store, job.id).cancel_mark.exists():
-                end_job(connection, job.id, "cancelled")
+                finish_job(store, connection, job.id, "cancelled")
             else:
-                end_job(connection, job.id, "interrupted", "Its runner was killed. A retry resumes it.")
+                finish_job(
+                    store, connection, job.id, "interrupted", f"Its runner {_death(store, job)}. A retry resumes it."
+                )
         elif job.state == "queued" and _needs_another_host(job):
-            end_job(connection, job.id, "failed", f"It needs a GPU of {job.launch['host']}. Retry it there.")
+            finish_job(store, connection, job.id, "failed", f"It needs a GPU of {job.launch['host']}. Retry it there.")
     for job_id, slot in _assignments(store, read_jobs(connection)).items():
         update_job(connection, job_id, slot=slot)
+
+
+def finish_job(
+    store: Store, connection: Connection, job_id: int, state: str, error: str | None = None, **columns: Any
+) -> None:
+    JobFolder(store, job_id).environment.unlink(missing_ok=True)
+    end_job(connection, job_id, state, error, **columns)
 
 
 def start_runners(store: Store, jobs: list[Job]) -> None:
     for job in jobs:
         if job.state == "queued" and job.slot:
             try:
-                start_runner(store, Launch(**job.launch), job.slot)
+                start_runner(store, Launch.from_json(job.launch), job.slot, JobFolder(store, job.id).environment)
             except OSError as error:
                 with store.write("jobs") as connection:
-                    end_job(connection, job.id, "failed", f"Its runner cannot start: {error}")
+                    finish_job(store, connection, job.id, "failed", f"Its runner cannot start: {error}")
 
 
-def start_runner(store: Store, launch: Launch, slot: str) -> None:
+def start_runner(store: Store, launch: Launch, slot: str, saved_environment: Path | None = None) -> None:
     """Unless the slot has one. It gets its own session, so that no hang-up reaches it."""
     if is_held(runner_file(store, slot, ".lock")):
         return
+    shell = load_environment(saved_environment) if saved_environment else None
     with runner_file(store, slot, ".log").open("ab") as log:
         subprocess.Popen(
             [launch.python, "-P", "-u", "-m", "engine.jobs.supervisor", str(store.home), slot],
-            env=launch.environment(slot),
+            env=launch.environment(slot, shell) | {RUNNER_STAMP: launch.stamp(slot, shell)},
             cwd=store.home,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -99,3 +113,8 @@ def _needs_another_host(job: Job) -> bool:
 
 def _has_died(store: Store, job: Job) -> bool:
     return job.state == "running" and not is_held(JobFolder(store, job.id).lock)
+
+
+def _death(store: Store, job: Job) -> str:
+    code = recorded_exit(store.home, job.slot or "", JobFolder(store, job.id).progress().pid)
+    return "was killed" if code is None else how_it_ended(code)

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from engine.jobs.launch import code_file
+from engine.jobs.folder import JobFolder
 from engine.own.snapshot import Snapshot, code_version
 from store.database import Store
 from store.files import write_whole
@@ -30,7 +30,7 @@ def _from_jobs(store: Store) -> dict[str, list[str]]:
     # A finished job is the likeliest to have left results.
     for job in sorted(jobs, key=lambda job: (job.state == "done", job.id)):
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, SyntaxError):
-            for data in json.loads(code_file(store, job.id).read_bytes()).values():
+            for data in json.loads(JobFolder(store, job.id).code.read_bytes()).values():
                 if "version" not in data:
                     old = Snapshot.from_json(data)
                     new = code_version(old.entry, old.function, old.modules)

@@ -1,25 +1,36 @@
-"""Carries out a request, reusing the data and ensembles that earlier requests loaded."""
+"""Carries out a request, reusing the data and ensembles that the last one loaded."""
 
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
+from engine.bench import Bench
 from engine.cohort import Report
 from engine.downloads import Depot
 from engine.family import AnyBench
 from engine.images.files import stamp
 from engine.jobs.cache_folder import CacheFolder
 from engine.jobs.disk_cache import DiskCache
-from engine.jobs.placement import Placement
+from engine.jobs.isolation import method_process
+from engine.jobs.launch import Launch, is_gpu
+from engine.jobs.placement import Placement, placement_of
 from engine.jobs.recorder import Recorder
 from engine.jobs.sweep import carry_out
 from engine.opening import open_any_bench, open_method, pinned
 from engine.own.loading import Importer
 from engine.request import Request
+from engine.spread.orders import Sender
 from engine.tasks import every_task
 from store.database import Store
+
+# Opening a bench reads none of these. Any other field may change it, or a check that opening makes.
+_METHOD_FIELDS = (
+    *("method", "grid", "code", "own_options", "seed", "promote"),
+    *("quick", "again", "confirms", "promotes", "keep_weights", "metrics"),
+)
 
 
 class Executor:
@@ -27,22 +38,43 @@ class Executor:
         self._store, self._device = store, device
         self._warm: dict[object, AnyBench] = {}
 
+    @classmethod
+    def on(cls, store: Store, slot: str) -> Self:
+        return cls(store, torch.device("cuda" if is_gpu(slot) else "cpu"))
+
+    def run_launched(self, request: Request, launch: Launch, slot: str, report: Report) -> dict[str, Any]:
+        with placement_of(self._store, launch, slot, report) as placement:
+            return self.run(request, launch.cache_of(self._store.home), report, placement)
+
     def run(self, request: Request, cache: Path, report: Report, placement: Placement | None = None) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
         report("loading data", 0)
         request = pinned(request)
         placement, depot = placement or Placement(), Depot(CacheFolder(cache).downloads, DiskCache(cache), report)
-        with Importer() as importer:
-            method, key = open_method(request, importer), (*_what(request), cache, placement.key)
-            opener = partial(open_any_bench, depot=depot, device=self._device, importer=importer)
-            bench = self._warm.pop(key, None)
-            self._warm.clear()
+        method, key = open_method(request), (*_bench_inputs(request), cache, placement.key)
+        bench = self._warm.pop(key, None)
+        self._warm.clear()
+        with ExitStack() as stack:
+            opener = partial(open_any_bench, depot=depot, device=self._device, importer=stack.enter_context(Importer()))
             bench = bench or placement.open(opener, request, method)
-            if _is_reusable(request):
-                self._warm[key] = bench
-            with placement.crew(request, bench, method) as crew:
-                bench.workshop.report, bench.workshop.crew = report, crew
-                return self._carry_out(Recorder(self._store, bench, request, method))
+            workshop, group_size = bench.workshop, bench.workshop.group_size
+            workshop.report, workshop.crew = report, stack.enter_context(placement.crew(request, bench, method))
+            if method.info.source and placement.is_local:
+                assert isinstance(bench, Bench)
+                sender = Sender(request, bench, method).with_precision()
+                workshop.crew = stack.enter_context(method_process(sender, workshop.crew))
+            try:
+                outcome = self._carry_out(Recorder(self._store, bench, request, method))
+            finally:
+                workshop.crew = None
+        # After running out of memory its groups are smaller than a new one's, which changes the last bits.
+        if _is_reusable(request) and workshop.group_size == group_size:
+            self._warm[key] = bench
+        return outcome
+
+    def release(self) -> None:
+        """Frees the memory of the bench that it has kept."""
+        self._warm.clear()
 
     def _carry_out(self, recorder: Recorder) -> dict[str, Any]:
         request = recorder.request
@@ -53,21 +85,16 @@ class Executor:
         return outcome | ({"notes": recorder.notes} if recorder.notes else {})
 
 
-def _what(request: Request) -> tuple[object, ...]:
-    """All of a request that its bench depends on."""
+def has_own_model_or_data(request: Request) -> bool:
+    return bool(request.code.keys() - {"method"})
+
+
+def _bench_inputs(request: Request) -> tuple[object, ...]:
     files = tuple(stamp(path) for path in request.paths if path.is_absolute() and path.exists())
-    return (
-        request.task,
-        str(request.task_options),
-        files,
-        str(request.revisions),
-        request.forget,
-        request.draw,
-        request.group_size,
-        request.precision,
-    )
+    fields = {name: value for name, value in vars(request).items() if name not in _METHOD_FIELDS}
+    return str(fields), files
 
 
 def _is_reusable(request: Request) -> bool:
     """Not with the user's own model or data: their code may read files that have changed."""
-    return request.code.keys() <= {"method"} and not every_task()[request.task].info.is_published
+    return not has_own_model_or_data(request) and not every_task()[request.task].info.is_published

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from engine.jobs.environment import save_environment
 from store.database import Store
 from store.files import read_object, write_whole
 
@@ -25,11 +26,16 @@ class JobFolder:
         self.log = self.path / "log"
         self.lock = self.path / "lock"
         self.cancel_mark = self.path / "cancel"
+        self.environment = self.path / "environment.json"
+        self.code = self.path / "code.json"
+        """The user's own code, which is too large for the table of jobs."""
         self.reserve = self.path / "reserve"
         self._progress = self.path / "progress.json"
 
     def reset(self) -> None:
+        """For a new start, in this process's environment."""
         self.path.mkdir(parents=True, exist_ok=True)
+        save_environment(self.environment)
         self.cancel_mark.unlink(missing_ok=True)
         self._progress.unlink(missing_ok=True)
 

@@ -57,7 +57,7 @@ class Forecaster:
 
     def __post_init__(self) -> None:
         self._depot = _Offline(CacheFolder(self.cache).downloads, DiskCache(self.cache))
-        self._task, self._method = tasks()[self.request.task], open_method(self.request, self.importer)
+        self._task, self._method = tasks()[self.request.task], open_method(self.request)
         self._bench: Bench | None = None
         self._notes: list[str] = []
 
@@ -74,6 +74,7 @@ class Forecaster:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "this CPU"
         self.cache.mkdir(parents=True, exist_ok=True)
         seconds, free = passes and passes * work.seconds_per_pass, shutil.disk_usage(self.cache).free
+        open_method(self.request, self.importer)  # A user's file that does not import raises here, after the timing.
         return Forecast(name, seconds, size + download, download, free, self._notes)
 
     def _from_data(self) -> tuple[Workload, list[Setting]]:

@@ -4,22 +4,25 @@ import os
 import re
 import socket
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.catalog import Catalog
 from engine.digest import digest
 from engine.errors import InputError
-from engine.jobs.folder import JobFolder
-from engine.request import MIRROR
-from store.database import Store
+from engine.jobs.environment import environment_stamp
 from store.files import cache_folder
+
+if TYPE_CHECKING:
+    from store.database import Store
 
 CPU = "cpu"
 RAY = "ray"
 """The slot of jobs that run on a cluster. What they do here needs no GPU."""
+RUNNER_STAMP = "UNLEARN_TUI_RUNNER_STAMP"
 MOST_CPU_THREADS = 8
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 TUNING = {
@@ -43,12 +46,13 @@ class Launch:
     host: str
     python: str
     python_path: str
-    mirror: str = ""
+    home: str = ""
+    """The store's folder at the time."""
     cluster: str = ""
     """A Ray cluster's address."""
 
     @classmethod
-    def here(cls, store: Store, catalog: Catalog, device: str = "auto", ray: str = "") -> "Launch":
+    def here(cls, store: "Store", catalog: Catalog, device: str = "auto", ray: str = "") -> "Launch":
         device, ray = device.strip().lower(), ray.strip()
         return cls(
             devices=_on_cluster(ray, device) if ray else _devices(catalog, device),
@@ -58,20 +62,37 @@ class Launch:
             host=socket.gethostname(),
             python=sys.executable,
             python_path=python_path(),
-            mirror=os.environ.get(MIRROR, ""),
+            home=str(store.home),
             cluster=ray,
         )
 
-    def environment(self, slot: str) -> dict[str, str]:
-        """For a process on that slot. On a GPU it sees just that one."""
-        inherited = TUNING | {name: value for name, value in os.environ.items() if name not in CUDA_VARIABLES}
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Launch":
+        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})
+
+    def in_this_installation(self) -> "Launch":
+        return replace(self, python=sys.executable, python_path=python_path())
+
+    def cache_of(self, home: Path) -> Path:
+        """A cache inside the store goes along when the store is moved or copied."""
+        cache = Path(self.cache)
+        old_home = Path(self.home) if self.home else _home_around(cache)
+        return home / cache.relative_to(old_home) if old_home and cache.is_relative_to(old_home) else cache
+
+    def environment(self, slot: str, shell: Mapping[str, str] | None = None) -> dict[str, str]:
+        """For a process on that slot, from the launching shell's or else this process's. It sees just its own GPU."""
+        inherited = {name: value for name, value in (shell or os.environ).items() if name not in CUDA_VARIABLES}
         narrowed = {"CUDA_VISIBLE_DEVICES": self.devices[slot]} if is_gpu(slot) else {}
-        return inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path, MIRROR: self.mirror}
+        return TUNING | inherited | self.cuda_variables | narrowed | {"PYTHONPATH": self.python_path}
+
+    def stamp(self, slot: str, shell: Mapping[str, str] | None) -> str:
+        return environment_stamp(self.environment(slot, shell))
 
 
-def code_file(store: Store, job_id: int) -> Path:
-    """The user's own code, which is too large for the table of jobs."""
-    return JobFolder(store, job_id).path / "code.json"
+def _home_around(cache: Path) -> Path | None:
+    """0.1.0 recorded only the cache. It was a store's own if a store is beside it, or if all of it has gone."""
+    is_inside = cache.name == "cache" and ((cache.parent / "store.duckdb").exists() or not cache.parent.exists())
+    return cache.parent if is_inside else None
 
 
 def device_name(launch: dict[str, Any], slot: str | None) -> str:

@@ -45,6 +45,8 @@ class Monitor:
     def _watch(self) -> None:
         published, leased = None, time.monotonic()
         while True:
+            if not self._folder.lock.exists():  # The store was moved or deleted, and a write would make a new one.
+                os._exit(0)
             # A full disk fails the job where it saves, with a better message than could be given here.
             with suppress(OSError, StoreError):
                 if published != (published := self._now):

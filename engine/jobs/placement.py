@@ -23,6 +23,7 @@ Opener = Callable[[Request], AnyBench]
 class Placement:
     """On the job's own device."""
 
+    is_local = True
     key: object = None
     """A bench that was opened for one key is not reused for another."""
 
@@ -48,6 +49,7 @@ class OnSpareGpus(Placement):
 class OnCluster(Placement):
     cluster: Cluster
     key: object = field()
+    is_local = False
 
     def open(self, opener: Opener, request: Request, method: Method) -> AnyBench:
         """The precision keys the cache, and only a node can tell which one suits it."""
@@ -63,7 +65,7 @@ class OnCluster(Placement):
 
 
 @contextmanager
-def placement(store: Store, launch: Launch, slot: str, report: Report) -> Iterator[Placement]:
+def placement_of(store: Store, launch: Launch, slot: str, report: Report) -> Iterator[Placement]:
     if slot == RAY:
         report("joining the cluster", 0)
         with connect(launch.cluster, launch.devices[RAY]) as cluster:

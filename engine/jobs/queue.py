@@ -9,13 +9,13 @@ from typing import Any
 
 from engine.catalog import Catalog
 from engine.errors import InputError
-from engine.jobs.dispatch import best_slot, dispatch, start_runner, start_runners, tend
+from engine.jobs.dispatch import best_slot, dispatch, finish_job, start_runner, start_runners, tend
 from engine.jobs.folder import JobFolder, Progress
-from engine.jobs.launch import Launch, cluster_setting, code_file, device_name
+from engine.jobs.launch import Launch, cluster_setting, device_name
 from engine.request import Request
 from store.database import Connection, Store
 from store.files import write_whole
-from store.jobs import Job, add_job, end_job, read_job, read_jobs, update_job
+from store.jobs import Job, add_job, read_job, read_jobs, update_job
 
 _TEND_SECONDS = 2.0
 
@@ -72,7 +72,7 @@ def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto
     with _changing(store) as connection:
         job_id = add_job(connection, title, asked | {"code": {}}, asdict(launch))
         JobFolder(store, job_id).reset()
-        write_whole(code_file(store, job_id), json.dumps(asked["code"]).encode())
+        write_whole(JobFolder(store, job_id).code, json.dumps(asked["code"]).encode())
     return job_id
 
 
@@ -90,20 +90,21 @@ def cancel(store: Store, job_id: int) -> None:
         if not job.is_active:
             raise InputError(f"Job {job_id} is {job.state}; only a queued or running job can be cancelled.")
         if job.state == "queued":
-            end_job(connection, job_id, "cancelled")
+            finish_job(store, connection, job_id, "cancelled")
         else:
             JobFolder(store, job_id).cancel_mark.touch()
 
 
 def retry(store: Store, job_id: int) -> None:
-    """It resumes, because finished groups of members are in the cache."""
+    """In this process's environment. It resumes, because finished groups of members are in the cache."""
     with _changing(store) as connection:
         dispatch(store, connection)
         job = read_job(connection, job_id)
         if job.is_active or job.state == "done":
             raise InputError(f"Job {job_id} is {job.state}; only a failed, cancelled or interrupted job is retried.")
         JobFolder(store, job_id).reset()
-        update_job(connection, job_id, state="queued", slot=None, error=None, started=None, ended=None)
+        launch = asdict(Launch.from_json(job.launch).in_this_installation())
+        update_job(connection, job_id, state="queued", slot=None, error=None, started=None, ended=None, launch=launch)
 
 
 def follow(store: Store, job_id: int) -> Iterator[JobStatus]:

@@ -20,6 +20,7 @@ from engine.measurement import Measurement
 from engine.methods import Method
 from engine.opening import built_in_method, open_scorer
 from engine.options import Value, file_versions
+from engine.own.source import USER_METHOD_REVISION
 from engine.request import CODE_VERSION, QUICK_MODELS, Request, Setting
 from engine.tasks import every_task
 from store.database import Connection, Store
@@ -27,6 +28,8 @@ from store.margins import damaged_margins, save_margins
 from store.metrics import AVERAGE_SCORE, KNOWN, Direction, known_metrics
 from store.results import Benchmark, Result, benchmark_id, read_result, save_benchmark, save_results
 from store.wording import config_text
+
+_REVISION = "method_revision"
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +79,7 @@ class Recorder:
 
     def answers(self, stored: Result | None, quick: bool) -> bool:
         """Whether a stored result makes a run needless."""
-        if stored is None or self.request.again or self.lacks(stored):
+        if stored is None or self.request.again or _is_outdated(stored) or self.lacks(stored):
             return False
         return "estimate" not in stored.flags or self._is_quick(quick)
 
@@ -85,10 +88,14 @@ class Recorder:
         if "diverged" in stored.flags:
             return []
         metrics = [name for name in self.request.metrics if name not in stored.details.get("extra_metrics", ())]
-        return metrics + ["weights"] * (self.request.keep_weights and not _has_weights(stored))
+        if self.request.keep_weights and not _holds_weights(stored.details.get("weights")):
+            return [*metrics, "weights"]
+        return metrics
 
     def rerun_note(self, stored: Result) -> str | None:
-        if self.request.again or _has_weights(stored) or not (lacking := self.lacks(stored)):
+        if _is_outdated(stored):
+            return f"{stored.method} is measured again: its row is from before hooks and loaders' names were honoured."
+        if self.request.again or self._has_weights(stored) or not (lacking := self.lacks(stored)):
             return None
         return (
             f"To add {' and '.join(lacking)}, {stored.method} must run again: its weights were not kept."
@@ -108,7 +115,7 @@ class Recorder:
         if stored:
             # The new result loses nothing that the stored one has.
             extras = tuple(sorted({*extras, *stored.details.get("extra_metrics", ())}))
-            keeps, quick = keeps or _has_weights(stored), quick and "estimate" in stored.flags
+            keeps, quick = keeps or self._has_weights(stored), quick and "estimate" in stored.flags
             if (note := self.rerun_note(stored)) and note not in self.notes:
                 self.notes.append(note)
                 log.info(note)
@@ -125,6 +132,7 @@ class Recorder:
         config = self._versioned(setting) | {"seed": request.seed}
         if info.source:
             measurement.details["method_source"], config[CODE_VERSION] = info.source, info.version
+            measurement.details[_REVISION] = USER_METHOD_REVISION
         result = self._result(self.result_id(setting), info.name, "method", config, measurement)
         self._save(setting, result, references)
         if not quick:
@@ -134,6 +142,13 @@ class Recorder:
         log.info("%s %s: %s", info.name, config_text(setting), ", ".join([shown, *result.flags]))
         self.evaluated.append(result)
         return result
+
+    def _has_weights(self, result: Result) -> bool:
+        """Where they were kept or, since a store can be moved, under the same name in today's cache."""
+        if (folder := result.details.get("weights")) is None:
+            return False
+        moved = self.bench.workshop.cache.kept_at(f"{self.request.task}/runs/{Path(folder).name}")
+        return _holds_weights(folder) or _holds_weights(moved)
 
     def _group_of(self, draw: int) -> str:
         request = self.request
@@ -228,7 +243,7 @@ class Recorder:
                 self._credit(connection, setting, result)
 
     def _labels_after(self, stored: Result) -> dict[str, Any]:
-        if self.request.again:
+        if self.request.again or _is_outdated(stored):
             return {AGAIN: True}
         return {key: stored.details[key] for key in (BEST_OF, CONFIRMED, AGAIN) if key in stored.details}
 
@@ -240,8 +255,12 @@ class Recorder:
                 annotate(connection, self.benchmark_id, row.id, CONFIRMED, confirmed_by(check))
 
 
-def _has_weights(result: Result) -> bool:
-    return "weights" in result.details and any(Path(result.details["weights"]).glob("*.safetensors"))
+def _holds_weights(folder: str | None) -> bool:
+    return folder is not None and any(Path(folder).glob("*.safetensors"))
+
+
+def _is_outdated(result: Result) -> bool:
+    return "method_source" in result.details and result.details.get(_REVISION) != USER_METHOD_REVISION
 
 
 def _extended(old: Result, new: Result) -> Result:

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.catalog import Catalog, MethodInfo, TaskInfo
 from engine.errors import InputError
-from engine.jobs.launch import code_file
+from engine.jobs.folder import JobFolder
 from engine.jobs.winners import AGAIN, CONFIRMED
 from engine.options import FILE_VERSION, Value, file_versions
 from engine.own.snapshot import text_version
@@ -118,7 +118,7 @@ def _from_its_job(store: Store, benchmark: str, result: Result, draft: Draft) ->
         jobs = jobs_holding(connection, "request", f'"method": {json.dumps(result.method)}')
     for job in [*filter(lists_it, reversed(jobs)), *filter(was_running, jobs)]:
         try:
-            request = Request.from_json(job.request | {"code": json.loads(code_file(store, job.id).read_bytes())})
+            request = Request.from_json(job.request | {"code": json.loads(JobFolder(store, job.id).code.read_bytes())})
         except (OSError, ValueError):
             continue
         if (setting := _setting_in(request, result, draft)) is not None:

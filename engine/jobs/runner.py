@@ -3,28 +3,29 @@
 import json
 import logging
 import os
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock
 
+from engine.cohort import Report
 from engine.errors import InputError
-from engine.jobs.dispatch import dispatch, start_runners
-from engine.jobs.execute import Executor
+from engine.jobs.dispatch import dispatch, finish_job, start_runners
+from engine.jobs.environment import enter_shell, load_environment
+from engine.jobs.execute import Executor, has_own_model_or_data
 from engine.jobs.folder import JobFolder
-from engine.jobs.launch import CUDA_VARIABLES, MOST_CPU_THREADS, RAY, Launch, code_file, code_stamp, device_name, is_gpu
+from engine.jobs.isolated_job import run_isolated
+from engine.jobs.launch import MOST_CPU_THREADS, RAY, RUNNER_STAMP, Launch, code_stamp, device_name
+from engine.jobs.log_file import output_to
 from engine.jobs.monitor import Cancelled, Monitor
-from engine.jobs.placement import placement
+from engine.jobs.secrets import without_secrets
 from engine.own.loading import one_line
 from engine.request import Request
 from store.database import Store
 from store.errors import StoreError
-from store.jobs import Job, end_job, read_jobs, update_job
+from store.jobs import Job, read_jobs, update_job
 
 _WARM_SECONDS = float(os.environ.get("UNLEARN_TUI_WARM_SECONDS", "120"))
 _POLL_SECONDS = 0.01
@@ -38,11 +39,9 @@ class Runner:
     def __init__(self, home: Path, slot: str) -> None:
         self._store, self._slot = Store(home), slot
         self._code = code_stamp(), os.environ.get("PYTHONPATH")
-        self._executor = Executor(self._store, torch.device("cuda" if is_gpu(slot) else "cpu"))
+        self._executor = Executor.on(self._store, slot)
         self._is_fit = True
         torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
-        logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-        logging.getLogger("engine").setLevel(logging.INFO)
 
     def serve(self) -> None:
         seen, last_busy = None, time.monotonic()
@@ -71,47 +70,53 @@ class Runner:
     def _next(self, jobs: list[Job]) -> Job | None:
         for job in jobs:
             if (job.state, job.slot) == ("queued", self._slot):
-                # After an upgrade, or for another installation's job, a new runner takes over.
-                self._is_fit = self._code == (code_stamp(), job.launch["python_path"])
+                self._is_fit = self._is_like_a_new_one(job)
                 return job if self._is_fit else None
         return None
+
+    def _is_like_a_new_one(self, job: Job) -> bool:
+        """After an upgrade, or for a job from another installation or environment, a new runner takes over."""
+        shell = load_environment(JobFolder(self._store, job.id).environment)
+        if shell and Launch.from_json(job.launch).stamp(self._slot, shell) != os.environ.get(RUNNER_STAMP):
+            return False
+        return self._code == (code_stamp(), job.launch["python_path"])
 
     def _run(self, job: Job, lock: FileLock) -> None:
         folder = JobFolder(self._store, job.id)
         state, error, outcome = "done", None, {}
         try:
-            with _output_to(folder.log):
+            with output_to(folder.log):
                 outcome = self._execute(job, folder)
         except Cancelled:
             state = "cancelled"
         except (InputError, StoreError) as mistake:
-            state, error = "failed", str(mistake)
-            self._is_fit = self._slot != RAY  # The remedy may be a token in the environment, which Ray reads once.
+            state, error = "failed", without_secrets(str(mistake))
+            self._is_fit = self._slot != RAY  # The remedy may be a token in a file, which Ray reads once.
         except BaseException as failure:
-            state, error = "failed", one_line(failure)
+            state, error = "failed", without_secrets(one_line(failure))
             self._is_fit = False  # It may have left CUDA or a library unusable.
         torch.cuda.empty_cache()  # So that a warm runner's GPU is free for others.
+        if not folder.lock.exists():  # The store was moved or deleted, and a write would make a new one here.
+            self._is_fit = False
+            return
         folder.reserve.unlink(missing_ok=True)
         with self._store.write("jobs") as connection:
-            end_job(connection, job.id, state, error, outcome=outcome)
+            finish_job(self._store, connection, job.id, state, error, outcome=outcome)
             dispatch(self._store, connection)
             others = [other for other in read_jobs(connection) if other.slot != self._slot]
         lock.release()
         start_runners(self._store, others)
 
     def _execute(self, job: Job, folder: JobFolder) -> dict[str, Any]:
-        launch = Launch(**job.launch)
+        launch = Launch.from_json(job.launch)
         log.info("Job %d on %s: %s", job.id, device_name(job.launch, self._slot), job.title)
         try:
             folder.reserve.write_bytes(bytes(_RESERVE_BYTES))
-            self._enter(launch)
-            code = json.loads(code_file(self._store, job.id).read_bytes())
+            _enter(launch, folder)
+            code = json.loads(folder.code.read_bytes())
             request = Request.from_json(job.request | {"code": code})
-            with (
-                Monitor(self._store, folder) as monitor,
-                placement(self._store, launch, self._slot, monitor.report) as where,
-            ):
-                outcome = self._executor.run(request, Path(launch.cache), monitor.report, where)
+            with Monitor(self._store, folder) as monitor:
+                outcome = self._carry_out(request, launch, monitor.report)
         except (Cancelled, InputError, StoreError) as stop:
             log.info("Stopped: %s", stop)
             raise
@@ -121,26 +126,18 @@ class Runner:
         log.info("Done")
         return outcome
 
-    def _enter(self, launch: Launch) -> None:
-        if not Path(launch.folder).is_dir():
-            raise InputError(f"The folder that it was launched from, {launch.folder}, is gone.")
-        os.chdir(launch.folder)
-        environment = launch.environment(self._slot)
-        for name in CUDA_VARIABLES:
-            os.environ.pop(name, None)
-        os.environ.update(environment)
+    def _carry_out(self, request: Request, launch: Launch, report: Report) -> dict[str, Any]:
+        if not has_own_model_or_data(request):
+            return self._executor.run_launched(request, launch, self._slot, report)
+        self._executor.release()
+        torch.cuda.empty_cache()
+        return run_isolated(self._store.home, request, launch, self._slot, report)
 
 
-@contextmanager
-def _output_to(path: Path) -> Iterator[None]:
-    """Redirects the descriptors, and so also what libraries and child processes print."""
-    saved = {stream.fileno(): os.dup(stream.fileno()) for stream in (sys.stdout, sys.stderr)}
-    try:
-        with path.open("ab") as file:
-            for descriptor in saved:
-                os.dup2(file.fileno(), descriptor)
-        yield
-    finally:
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
+def _enter(launch: Launch, folder: JobFolder) -> None:
+    if shell := load_environment(folder.environment):
+        enter_shell(shell)
+    folder.environment.unlink(missing_ok=True)
+    if not Path(launch.folder).is_dir():
+        raise InputError(f"The folder that it was launched from, {launch.folder}, is gone.")
+    os.chdir(launch.folder)

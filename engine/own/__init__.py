@@ -1,1 +1,1 @@
-"""A user's own methods, models and data. Only `method` imports torch."""
+"""A user's own methods, models and data. `source`, `arguments`, `snapshot` and `loading` do not import torch."""

@@ -3,83 +3,80 @@
 import ast
 import inspect
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
 
-from engine.architecture import check_fits
 from engine.arithmetic import set_kernels
 from engine.catalog import MethodInfo
-from engine.data import Examples
-from engine.ensemble import Weights, seeded
-from engine.errors import InputError
+from engine.ensemble import Meter, seeded
 from engine.methods import Method, Unlearning
 from engine.options import Option, Value
+from engine.own.arguments import argument_roles
+from engine.own.datasets import Loader, Split, collate_mixed_labels
 from engine.own.loading import Importer
+from engine.own.returned import take_result
 from engine.own.snapshot import Snapshot
 from engine.own.source import LOADER_BATCH
-
-Pair = tuple[Tensor, Tensor]
-
-
-@dataclass
-class Pairs(Dataset[Pair]):
-    """In main memory like any data set, because a user's own DataLoader may fork workers or pin its batches."""
-
-    examples: Examples
-
-    def __len__(self) -> int:
-        return len(self.examples)
-
-    def __getitem__(self, index: int) -> Pair:
-        example = self.examples[torch.tensor([range(len(self))[index]])]
-        return example.for_model(example.inputs)[0].contiguous(), example.labels[0]
+from engine.own.torch_state import TorchState, restoring_torch
 
 
-class Loader(DataLoader[Pair]):
-    """A shuffled DataLoader whose batches are cut whole from data that is already on the device."""
-
-    def __init__(self, examples: Examples, pairs: Pairs, batch_size: int, rng: np.random.Generator) -> None:
-        super().__init__(pairs, batch_size, shuffle=True)
-        self._batches = lambda: examples.batches([rng], batch_size)
-
-    def __iter__(self) -> Iterator[Pair]:  # type: ignore[override]
-        return ((batch.inputs[0].contiguous(), batch.labels[0]) for batch in self._batches())
-
-
-def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], importer: Importer) -> Method:
-    function = importer.load(snapshot)
-    accepted = inspect.signature(function).parameters
-
-    def apply(run: Unlearning, **setting: Value) -> None:
-        models, arguments = run.models, _arguments(options, setting)
-        declared = accepted.get(LOADER_BATCH.name)
-        batch_size = int(arguments.get(LOADER_BATCH.name, declared and declared.default) or LOADER_BATCH.default)
-        passes, results = models.meter.passes, []
-        data = [(examples, Pairs(examples.to(torch.device("cpu")))) for examples in (run.forget, run.retain)]
-        for at, rng in enumerate(models.rngs):
-            models.meter.report(at / len(models))
-            seed = int(rng.integers(2**31))
-            given = arguments | {"seed": seed, "device": models.device}
-            random.seed(seed)
-            np.random.seed(seed)
-            with seeded(rng, torch.device("cpu")), seeded(rng, models.device), torch.enable_grad():
-                model = _ordinary_model(run, at)
-                loaders = (Loader(examples, pairs, batch_size, rng) for examples, pairs in data)
-                returned = function(model, *loaders, **{key: given[key] for key in given if key in accepted})
-            results.append(_weights_of(model if returned is None else returned, models.template, name))
-        set_kernels(models.precision)
-        models.load(results)
-        models.meter.passes = passes + (models.meter.passes - passes) // len(models)
-
+def own_method(name: str, snapshot: Snapshot, options: tuple[Option, ...], importer: Importer | None) -> Method:
+    """Without an importer it is only described, and none of the user's code runs."""
     info = MethodInfo(name, "classifier", "own", "", options, (), snapshot.version, False, source=str(snapshot.source))
-    return Method(info, apply)
+    return Method(info, _not_here if importer is None else _UserFunction(info, snapshot, importer))
+
+
+def _not_here(*_: object, **__: object) -> NoReturn:
+    raise AssertionError("A user's method runs only in a worker.")
+
+
+class _UserFunction:
+    """Each call starts from the settings of torch that the user's file made, and leaves none behind."""
+
+    def __init__(self, info: MethodInfo, snapshot: Snapshot, importer: Importer) -> None:
+        self._info = info
+        with restoring_torch():
+            self._function = importer.load(snapshot)
+            self._state = TorchState()
+        self._roles = argument_roles(snapshot.definition())
+        self._accepted = inspect.signature(self._function).parameters
+        self._splits: dict[str, Split] = {}
+        collate_mixed_labels()
+
+    def __call__(self, run: Unlearning, /, **setting: Value) -> None:
+        models, arguments = run.models, _arguments(self._info.options, setting)
+        [rng] = models.rngs
+        if not self._splits:
+            self._splits = {
+                "forget": Split(run.forget, run.task.classes),
+                "retain": Split(run.retain, run.task.classes),
+            }
+        declared = self._accepted.get(LOADER_BATCH.name)
+        batch_size = int(arguments.get(LOADER_BATCH.name, declared and declared.default) or LOADER_BATCH.default)
+        seed = int(rng.integers(2**31))
+        arguments |= {"seed": seed, "device": models.device}
+        random.seed(seed)
+        np.random.seed(seed)
+        with seeded(rng, torch.device("cpu")), seeded(rng, models.device), restoring_torch():
+            model = run.task.build().to(models.device)
+            model.load_state_dict({name: weight[0] for name, weight in models.weights.items()})
+            count = _count_passes(model, models.meter)
+            given: dict[str, object] = {role: Loader(split, batch_size, rng) for role, split in self._splits.items()}
+            given["model"] = model
+            self._state.restore()
+            torch.set_grad_enabled(True)
+            options = {name: value for name, value in arguments.items() if name in self._accepted}
+            returned = self._function(*(given[role] for role in self._roles), **options)
+        set_kernels(models.precision)
+        returned = model if returned is None else returned
+        _stop_counting(returned, count)
+        sample = run.retain.for_model(run.retain.inputs[:2])
+        take_result(models, returned, sample, run.task.classes, self._info.name)
 
 
 def _arguments(options: tuple[Option, ...], setting: Mapping[str, Value]) -> dict[str, Any]:
@@ -93,32 +90,23 @@ def _arguments(options: tuple[Option, ...], setting: Mapping[str, Value]) -> dic
     return arguments
 
 
-def _ordinary_model(run: Unlearning, at: int) -> nn.Module:
-    """Its first layer counts the examples that pass, as do those of its copies."""
-    model, meter = run.task.build().to(run.models.device), run.models.meter
-    model.load_state_dict({name: weight[at] for name, weight in run.models.weights.items()})
+def _count_passes(model: nn.Module, meter: Meter) -> Callable[..., None]:
+    """Its first layer counts the examples that pass, as do those of its copies. Returns the hook."""
 
     def count(_: nn.Module, arguments: tuple[Tensor, ...]) -> None:
         meter.passes += len(arguments[0]) * (3 if torch.is_grad_enabled() else 1)
         meter.tick()
 
-    _first_layer(model).register_forward_pre_hook(count)
-    return model
-
-
-def _first_layer(model: nn.Module) -> nn.Module:
     layers = (each for each in model.modules() if list(each.parameters()) and not list(each.children()))
-    return next(layers, model)
+    next(layers, model).register_forward_pre_hook(count)
+    return count
 
 
-def _weights_of(returned: object, template: nn.Module, name: str) -> Weights:
-    weights = returned.state_dict() if isinstance(returned, nn.Module) else returned
-    if not isinstance(weights, Mapping) or not all(isinstance(each, Tensor) for each in weights.values()):
-        raise InputError(
-            f"{name} returned a {type(returned).__name__}. Return the model, or None if it changed in place."
-        )
-    check_fits(template, weights, f"The model from {name}")
-    return {key: weight.detach() for key, weight in weights.items()}
+def _stop_counting(returned: object, count: Callable[..., None]) -> None:
+    """A copy of the model has the hook too, and no handle to remove it by."""
+    for layer in returned.modules() if isinstance(returned, nn.Module) else ():
+        for key in [key for key, hook in layer._forward_pre_hooks.items() if hook is count]:
+            del layer._forward_pre_hooks[key]
 
 
 def own_model(function: Callable[..., Any], classes: int) -> Callable[[], nn.Module]:

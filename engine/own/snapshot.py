@@ -40,6 +40,20 @@ class Snapshot:
     def source(self) -> Source:
         return Source(Path(self.modules[self.entry].path), self.function)
 
+    def definition(self) -> ast.FunctionDef | ast.ClassDef:
+        return self.source.definition(ast.parse(self.modules[self.entry].text))
+
+    def imports(self) -> set[str]:
+        """Every name that its modules import by an absolute name."""
+        nodes = (node for module in self.modules.values() for node in ast.walk(ast.parse(module.text)))
+        names: set[str] = set()
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module)
+        return {name for name in names if name.partition(".")[0] not in self.modules}
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":
         entry, function = data["entry"], data["function"]

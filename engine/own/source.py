@@ -9,13 +9,16 @@ from pathlib import Path
 
 from engine.errors import InputError, unknown
 from engine.options import Option
+from engine.own.arguments import ROLES, argument_roles
 
 SUPPLIED = ("seed", "device")
 """Arguments that each member's call is given, and that are therefore not options."""
 LOADER_BATCH = Option("batch_size", "int", 64, "examples in each batch of the loaders", low=1, high=1_000_000)
 
+USER_METHOD_REVISION = 2
+"""Raise it when users' methods are called or scored differently. Their earlier rows are then measured again."""
 _LARGEST_FILE = 4 << 20
-_POSITIONAL = 3
+_POSITIONAL = len(ROLES)
 
 
 def is_source(text: str) -> bool:
@@ -41,8 +44,9 @@ class Source:
             raise InputError(f"Name a file and a function in it, as in my_file.py:my_function, not {text!r}.")
         return cls(Path(os.path.expanduser(f"{file}.py")).resolve(), function[1:])
 
-    def definition(self) -> ast.FunctionDef | ast.ClassDef:
-        body = read_python(self.path)[1].body
+    def definition(self, tree: ast.Module | None = None) -> ast.FunctionDef | ast.ClassDef:
+        """In `tree`, or else in the file as it is now."""
+        body = (tree or read_python(self.path)[1]).body
         found = {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
         if self.function not in found:
             raise unknown(f"function in {self.path.name}", self.function, found)
@@ -54,6 +58,7 @@ class Source:
         wrong = f"{self.function} must be a function of (model, forget_loader, retain_loader)"
         if not isinstance(node, ast.FunctionDef) or len(plain := node.args.posonlyargs + node.args.args) < _POSITIONAL:
             raise InputError(f"{wrong}.")
+        argument_roles(node)
         defaults = [*[None] * (len(plain) - len(node.args.defaults)), *node.args.defaults, *node.args.kw_defaults]
         options = {}
         for argument, default in list(zip(plain + node.args.kwonlyargs, defaults, strict=True))[_POSITIONAL:]:

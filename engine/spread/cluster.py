@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 import torch
 
-from engine.cohort import Deliveries, Order, Report
+from engine.cohort import Cohort, Deliveries, Order, Report
 from engine.errors import InputError
 from engine.hardware import hardware
 from engine.own.loading import Importer, one_line
@@ -71,7 +71,9 @@ class Cluster:
         self.ray = ray
         self.device = ("cuda" if ray.cluster_resources().get("GPU") else "cpu") if device == "auto" else device
         self._resource = "GPU" if self.device == "cuda" else "CPU"
-        self._task = ray.remote(num_cpus=1, num_gpus=int(self.device == "cuda"))(_on_node)
+        resources = {"num_cpus": 1, "num_gpus": int(self.device == "cuda")}
+        self._task = ray.remote(**resources)(_on_node)
+        self._last_task = ray.remote(**resources, max_calls=1)(_on_node_once)
 
     @property
     def slots(self) -> int:
@@ -85,8 +87,9 @@ class Cluster:
             )
         return self.result(task)
 
-    def submit(self, name: str, kit: Any, order: bytes | None) -> Any:
-        return self._task.remote(name, kit, self.device, order)
+    def submit(self, name: str, kit: Any, order: bytes | None, runs_user_code: bool = False) -> Any:
+        task = self._last_task if runs_user_code else self._task
+        return task.remote(name, kit, self.device, order)
 
     def done(self, tasks: list[Any]) -> list[Any]:
         return self.ray.wait(tasks, timeout=_POLL_SECONDS)[0]
@@ -109,15 +112,19 @@ class ClusterCrew:
     cluster: Cluster
     sender: Sender
 
-    def takes(self, groups: int) -> bool:
+    def takes(self, cohort: Cohort, groups: int) -> bool:
         return True
 
     def carry_out(
-        self, groups: Sequence[list[int]], order: Callable[[list[int]], Order], report: Callable[[float], None]
+        self,
+        cohort: Cohort,
+        groups: Sequence[list[int]],
+        order: Callable[[list[int]], Order],
+        report: Callable[[float], None],
     ) -> Deliveries:
         """Orders hold weights, so they are written only as fast as the cluster can take them."""
         cluster = self.cluster
-        if cluster.device == "cuda":
+        if cluster.device == "cuda" or cohort.runs_user_code:
             groups = bundled(groups, cluster.slots, self.sender.bench.workshop.weight_bytes)
         waiting = deque(groups)
         running: dict[Any, list[int]] = {}
@@ -125,13 +132,14 @@ class ClusterCrew:
             while waiting or running:
                 for _ in range(min(len(waiting), _TASKS_FOR_EACH_SLOT * max(1, cluster.slots) - len(running))):
                     members = waiting.popleft()
-                    running[cluster.submit(self.sender.name, self._kit, self.sender.pack(order(members)))] = members
+                    packed = self.sender.pack(order(members))
+                    running[cluster.submit(self.sender.name, self._kit, packed, cohort.runs_user_code)] = members
                 for task in cluster.done(list(running)):
                     yield running.pop(task), unpack_saves(cluster.result(task))
                 report(0)
         finally:
             for task in running:
-                cluster.ray.cancel(task)
+                cluster.ray.cancel(task, force=cohort.runs_user_code)
 
     @cached_property
     def _kit(self) -> Any:
@@ -139,7 +147,7 @@ class ClusterCrew:
 
 
 def bundled(groups: Sequence[list[int]], slots: int, weight_bytes: int) -> list[list[int]]:
-    """Ray starts a new process for each task on a GPU, which takes seconds, so a task there has several groups."""
+    """A task on a GPU or with a user's method needs a new process, which takes seconds, so it has several groups."""
     fitting = _MOST_TASK_BYTES // (weight_bytes * max(map(len, groups)))
     size = max(1, min(fitting, ceil(len(groups) / (_TASKS_FOR_EACH_SLOT * max(1, slots)))))
     return [[member for group in groups[at : at + size] for member in group] for at in range(0, len(groups), size)]
@@ -163,6 +171,11 @@ def _on_node(name: str, kit: bytes, device: str, order: bytes | None) -> Site | 
     except Exception as failure:
         cause = str(failure) if isinstance(failure, InputError) else one_line(failure)
         raise InputError(f"On {socket.gethostname()}: {cause}") from failure
+
+
+def _on_node_once(name: str, kit: bytes, device: str, order: bytes | None) -> Site | bytes:
+    """Ray ends the process afterwards. It counts calls by function, so this one has a name of its own."""
+    return _on_node(name, kit, device, order)
 
 
 def _check_listening(address: str) -> None:

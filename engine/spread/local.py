@@ -1,6 +1,8 @@
 """A crew of processes on this machine, one for each GPU that is free."""
 
 import logging
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -12,7 +14,7 @@ from typing import Self, cast
 
 import torch
 
-from engine.cohort import Deliveries, Order
+from engine.cohort import Cohort, Deliveries, Order
 from engine.spread.orders import Sender, unpack_saves
 
 Offer = Callable[[Collection[str]], Mapping[str, Mapping[str, str]]]
@@ -33,11 +35,12 @@ class _Helper:
         with theirs:
             words = [str(theirs.fileno()), sender.bench.device.type, str(torch.get_num_threads())]
             command = [sys.executable, "-P", "-u", "-m", "engine.spread.worker", *words]
-            self.process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
+            self.process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()], process_group=0)
         threading.Thread(target=self._equip, args=(sender.kit,), daemon=True).start()
 
     def stop(self) -> None:
-        self.process.kill()
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)  # With whatever a user's method started.
         self.process.wait()
         self.is_ready = False
 
@@ -60,6 +63,7 @@ class LocalCrew:
         self._helpers: dict[str, _Helper] = {}
         self._recruiter = threading.Thread(target=self._recruit, daemon=True)
         self._closed, self._is_busy = threading.Event(), False
+        self._has_run_user_code = False
 
     def __enter__(self) -> Self:
         return self
@@ -71,15 +75,22 @@ class LocalCrew:
         for helper in self._helpers.values():
             helper.stop()
 
-    def takes(self, groups: int) -> bool:
+    def takes(self, cohort: Cohort, groups: int) -> bool:
+        if self._has_run_user_code and not cohort.runs_user_code:
+            return False
         if groups > 1 and not self._recruiter.ident:
             self._recruiter.start()
         return groups > 1 and not self._is_busy and len(self._ready()) > 1
 
     def carry_out(
-        self, groups: Sequence[list[int]], order: Callable[[list[int]], Order], report: Callable[[float], None]
+        self,
+        cohort: Cohort,
+        groups: Sequence[list[int]],
+        order: Callable[[list[int]], Order],
+        report: Callable[[float], None],
     ) -> Deliveries:
         torch.cuda.empty_cache()  # One of the helpers is on the job's own GPU.
+        self._has_run_user_code |= cohort.runs_user_code
         waiting, self._is_busy = deque(groups), True
         given: dict[_Helper, list[int]] = {}
         under_way: dict[_Helper, float] = {}

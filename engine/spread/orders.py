@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -54,10 +54,10 @@ class Sender:
         return packed.getvalue()
 
 
-def unpack_order(packed: bytes, bench: Divisible, method: Method) -> tuple[dict[str, Any], Order]:
+def unpack_order(packed: bytes, bench: Divisible, method: Callable[[], Method]) -> tuple[dict[str, Any], Order]:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: str) -> object:
-            return {"bench": bench, "method": method}[name]
+            return bench if name == "bench" else method()
 
     return Unpacker(io.BytesIO(packed)).load()
 

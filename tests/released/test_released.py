@@ -11,10 +11,12 @@ from engine.jobs import queue
 from engine.jobs.catalog import load_catalog
 from store.board import load_board
 from store.database import Store
+from store.jobs import read_job, update_job
 from store.margins import load_split
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import run_here
 from tests.helpers import cli_json, run_cli
+from tests.jobs import finish, results_of
 
 BENCHMARKS = {"digits/class:3": 7, "digits+narrow+epochs=3/random:20": 3, "facts+epochs=2/class:0,1,2": 3, "mine": 4}
 # A ranking's rules may change. What was measured may not.
@@ -86,10 +88,19 @@ def test_its_rows_and_ensembles_are_not_made_again(released, printed, caplog, ta
         assert f"{ensemble}: {more['models']} cached, 0 to make" in caplog.text
 
 
-def test_a_users_method_keeps_its_row(released, printed):
+def test_a_users_method_is_measured_once_more_in_its_own_row(released, printed):
     outcome, result = run_here(released, "digits", "method.py:shrink", models=3)
     assert result.metrics["acc_val"] == printed["digits/class:3"][result.id]["metrics"]["acc_val"]
     assert len(load_board(released, outcome["benchmark"])) == BENCHMARKS["digits/class:3"]
+    assert not outcome["reused"] and "is measured again" in outcome["notes"][0]
+    assert run_here(released, "digits", "method.py:shrink", models=3)[0]["reused"]
+
+
+def test_its_kept_weights_are_found_where_the_store_is_now(released, printed):
+    outcome, result = run_here(released, "digits", "finetune", models=3, metrics="relearning")
+    assert Path(result.details["weights"]).parent == released.home / "cache/weights/digits" and "notes" not in outcome
+    # Running the method again would take another time.
+    assert result.metrics["seconds"] == printed["digits/class:3"][result.id]["metrics"]["seconds"]
 
 
 async def test_the_dashboard_shows_its_margins(released):
@@ -98,3 +109,11 @@ async def test_the_dashboard_shows_its_margins(released):
         await user.sees("finetune", "shrink")
         await user.press("2")
         await user.sees("forget", "oracles")
+
+
+def test_its_unfinished_job_can_be_retried_where_the_store_is_now(released):
+    with released.write("jobs") as connection:  # The folder that it was launched from is on another machine.
+        update_job(connection, 8, launch=read_job(connection, 8).launch | {"folder": str(Path.cwd())})
+    queue.retry(released, 8)
+    [result] = results_of(released, finish(released, 8))
+    assert result.config["factor"] == 0.5 and "originals: 3 cached" in queue.read_log(released, 8)

@@ -215,7 +215,12 @@ def f(model, forget, retain):
         ("def f(model): pass", "mine.py:f", "forget_loader, retain_loader"),
         ("def f(a, b, c, lr): pass", "mine.py:f", "lr has none"),
         ("def f(a, b, c): return 0.5", "mine.py:f", "returned a float"),
-        ("def f(a, b, c): return a[:1]", "mine.py:f", r"lacks 2\.weight"),
+        ("def f(a, b, c): return a[:1]", "mine.py:f", r"logits of shape \(2, 10\) here, not \(2, 64\)"),
+        ("def f(a, b, c): return a[:1].state_dict()", "mine.py:f", r"lacks 2\.weight"),
+        ("def f(a, b, lr=0.1): pass", "mine.py:f", "option lr in the place of"),
+        ("def f(model, forget, val_loader): pass", "mine.py:f", "given no validation data"),
+        ("def f(model, forget_a, forget_b): pass", "mine.py:f", "Two arguments of f are named like the forget"),
+        ("import absent\ndef f(a, b, c): pass", "mine.py:f", r"No module named 'absent' \(mine\.py, line 1\)"),
     ],
 )
 def test_bad_methods(store, project, code, text, message):

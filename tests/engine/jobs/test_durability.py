@@ -23,6 +23,12 @@ from tests.jobs import finish, job, results_of, running, submit
 KILLS = int(os.environ.get("UNLEARN_TUI_TEST_KILLS", "4"))
 
 
+def default_signals():
+    """Under nohup, or in a script's background, the tests inherit these as ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def margins_of(store, result):
     return np.hstack([load_split(store, result.details["margins"], split)["margins"] for split in ("forget", "val")])
 
@@ -31,6 +37,7 @@ def test_a_hang_up_of_the_launching_terminal_loses_nothing(measured):
     terminal, attached = pty.openpty()
     command = cli_command("run digits --method finetune --set epochs=40 --set lr=0.05")
     command["args"] = ["setsid", "--ctty", "--wait", *command["args"]]
+    command["preexec_fn"] = default_signals
     with subprocess.Popen(**command, stdin=attached, stdout=attached, stderr=attached) as launcher:
         os.close(attached)
         job_id = wait_until(lambda: [each.job.id for each in queue.Watcher(measured, 0).poll() if each.progress])[0]
@@ -47,7 +54,7 @@ def test_a_killed_job_resumes_from_its_last_group_with_the_same_result(measured,
     os.kill(running(measured, job_id, "finetune", 0.3).pid, signal.SIGKILL)
     # Nobody tends the queue here: the runner's supervisor must.
     wait_until(lambda: job(measured, behind).state == "done")
-    assert job(measured, job_id).state == "interrupted"
+    assert job(measured, job_id).state == "interrupted" and "killed by SIGKILL" in job(measured, job_id).error
 
     run_cli(f"jobs retry {job_id}")
     [resumed] = results_of(measured, finish(measured, job_id))
@@ -103,7 +110,9 @@ def test_cancelling_a_running_and_a_queued_job(measured, catalog):
 
 def test_ctrl_c_cancels(measured):
     with subprocess.Popen(
-        **cli_command("run digits --method finetune --set epochs=5000"), stderr=subprocess.PIPE
+        **cli_command("run digits --method finetune --set epochs=5000"),
+        stderr=subprocess.PIPE,
+        preexec_fn=default_signals,
     ) as run:
         while b"finetune" not in run.stderr.readline():
             assert run.poll() is None

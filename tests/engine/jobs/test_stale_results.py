@@ -10,7 +10,7 @@ import pytest
 from engine.errors import InputError
 from engine.jobs import queue
 from engine.jobs.catalog import load_catalog
-from engine.jobs.launch import code_file
+from engine.jobs.folder import JobFolder
 from engine.jobs.rerun import confirmation, promotion
 from engine.own.snapshot import text_version
 from engine.request import Request, make_request
@@ -49,7 +49,7 @@ def ask(store, kinds="0", method="mine.py:scale", **more):
 def finish(store, job_id, state="done"):
     """Does a runner's work in this process, and returns the job's rows."""
     with store.read() as connection:
-        asked = read_job(connection, job_id).request | {"code": json.loads(code_file(store, job_id).read_bytes())}
+        asked = read_job(connection, job_id).request | {"code": json.loads(JobFolder(store, job_id).code.read_bytes())}
     outcome, _ = carry_out(store, Request.from_json(asked))
     with store.write("jobs") as connection:
         end_job(connection, job_id, state, outcome=outcome if state == "done" else {})
@@ -179,7 +179,7 @@ def test_what_the_first_release_queued_runs_and_keeps_its_versions(store, projec
     old = {role: asdict(each) for role, each in request.code.items()}
     for each in old.values():
         del each["version"]
-    code_file(store, job_id).write_text(json.dumps(old))
+    JobFolder(store, job_id).code.write_text(json.dumps(old))
     [first] = finish(store, job_id)
     method = request.code["method"]
     assert first.config["code_version"] == text_version(method.entry, method.function, method.modules)

@@ -5,11 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from safetensors.torch import load_file
 
+from engine.errors import InputError
+from engine.jobs.execute import Executor
 from engine.jobs.rerun import draft_of
 from store.board import load_board
 from tests.dashboard import dashboard
+from tests.engine.classifier.kit import CPU, run_here
 from tests.helpers import ROOT, cli_command
 
 
@@ -71,3 +75,11 @@ async def test_from_the_form_to_the_tokens(store):
         await user.sees("facts class:0,1,2", "simnpo", "KnowMem")
         await user.press("2")
         await user.sees("Worst examples", " does ")
+
+
+def test_a_warm_executor_refuses_what_a_cold_one_does(store, model_folders, data):
+    checkpoints = dict.fromkeys(("model", "original", "retrained"), model_folders["gpt2"])
+    executor = Executor(store, CPU)
+    run_here(store, "text", "do-nothing", executor=executor, data=data, **checkpoints)
+    with pytest.raises(InputError, match="is one model"):
+        run_here(store, "text", "do-nothing", executor=executor, data=data, models=20, **checkpoints)

@@ -35,10 +35,10 @@ class InThisProcess(Placement):
         bench.workshop._build = None
         return nullcontext(self)
 
-    def takes(self, groups):
+    def takes(self, cohort, groups):
         return True
 
-    def carry_out(self, groups, order, report):
+    def carry_out(self, cohort, groups, order, report):
         for members in reversed(groups):
             saves = unpack_saves(self.worker.carry_out(self.sender.pack(asked := order(members))))
             # Anything else would be a cohort that the worker had to train for itself.
