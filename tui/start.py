@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 from math import inf
 from typing import TYPE_CHECKING
@@ -29,6 +30,8 @@ def open_dashboard(ascii_only: bool = False) -> None:
     collecting = threading.Timer(_STARTING_SECONDS, _collect_again)
     collecting.daemon = True
     collecting.start()
+    # Quitting drops the workers that have not begun, Textual's own among them.
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
     dashboard.run()
     sys.exit(dashboard.return_code)
 

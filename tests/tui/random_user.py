@@ -16,6 +16,7 @@ EDITS = [ENTER, ENTER, ESCAPE, "\x7f", "\x1b[3~", "\x15", "\x04", "\x17", "\x01"
 LETTERS = [*(set(string.ascii_letters + string.digits + string.punctuation + " é名") - set("/~q"))]
 LETTERS.sort()
 WORDS = ["s", "mox", "lr<=0.1", "method:", "-source:reported", "klom>1", "zzz", '"', "0.1,0.2", "1e999", "table.csv"]
+PAGING = ["\x1b[5~", PAGE_DOWN]
 UP = MOVES[0]
 IN_FORMS = [*MOVES[:4] * 3, " ", "1", ",", "-", "\x15", ENTER]
 BACK = ESCAPE * 4
@@ -36,7 +37,7 @@ def gesture(chance, size):
         BACK + pick("11234"): 4,
         pick("1G") + pick("234") + pick("[]"): 2,
         f"{BACK}1/{pick(WORDS)}{pick([ENTER, ENTER, ''])}": 1,
-        pick(":bfmsCDnUe?") + pick(MOVES) + pick([ENTER, ""]): 4,
+        pick(":::bfmsCDnUe?") + pick([*MOVES, *PAGING * 3]) + pick([ENTER, ""]): 4,
         f"{BACK}i{pick(['table.csv', '.', 'missing'])}{ENTER}": 0.3,
         f"{BACK}1{pick('nnre')}" + "".join(chance.choices(IN_FORMS, k=12)): 2,
         f"{BACK}n" + UP * pick([1, 2, 3]) + "".join(chance.choices(IN_FORMS, k=6)): 1,
