@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from store.database import Store
+from store.db.database import Store
 from tui.app import Dashboard
-from tui.session import Session
+from tui.state.session import Session
 
 PICTURE = Path(__file__).with_name("screenshot.svg")
 RUNS = (

@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 import torch
 
-from engine.catalog import Catalog
+from engine.classifier.metrics import EXTRAS
+from engine.config.catalog import Catalog
 from engine.methods import methods
-from engine.metrics import EXTRAS
 from engine.tasks import every_task
 
 

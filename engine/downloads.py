@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine.cache import Cache
+from engine.config.request import MIRROR
+from engine.ensemble.cache import Cache
 from engine.errors import InputError
-from engine.request import MIRROR
 
 _TIMEOUT_SECONDS = 30
 
@@ -25,7 +25,7 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Depot:
+class Downloader:
     """Where data is kept, and who hears of the progress."""
 
     folder: Path
@@ -46,12 +46,12 @@ class Depot:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.cache.check_room(download.size)
         bar = _Bar(lambda share: self.report(f"downloading {path.name}", share)) if shows_progress else False
-        downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
+        client = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
         pooch.get_logger().setLevel("WARNING")
         remedy = f"Try again, or get the data another way and give {download.instead}."
         shown = re.sub(r"(?<=://)[^/]*@", "", url)  # Without a mirror's password.
         try:
-            pooch.retrieve(url, download.checksum, path.name, path.parent, downloader=downloader)
+            pooch.retrieve(url, download.checksum, path.name, path.parent, downloader=client)
         except OSError as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             cause = f"HTTP {status}" if status else error.strerror or type(error).__name__

@@ -13,7 +13,7 @@ class Direction(StrEnum):
     NEAREST = "nearest"
     """Nearest the metric's `target`."""
     RETRAIN = "retrain"
-    """Nearest the group's retrain row. store/directions.py says what is used where there is none."""
+    """Nearest the group's retrain row. store/ranking/directions.py says what is used where there is none."""
     UNKNOWN = "unknown"
 
 

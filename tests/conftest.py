@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from engine.jobs.catalog import load_catalog
-from store.database import Store
+from store.db.database import Store
 from tests.helpers import run_cli, stop_runners
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -8,7 +8,7 @@ from textual import events
 from textual.keys import _character_to_key
 
 from tui.app import Dashboard
-from tui.session import Session
+from tui.state.session import Session
 
 
 class User:

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from store.db.results import BenchmarkInfo, Result, save_benchmark, save_results
 from store.metrics import known_metrics
-from store.results import Benchmark, Result, save_benchmark, save_results
 
 ROOT = Path(__file__).parents[1]
 
@@ -78,5 +78,5 @@ def result(method, config=None, role="method", group="", flags=(), details=None,
 def add_results(store, results, metrics=None, benchmark="mine"):
     keys = dict.fromkeys(key for each in results for key in each.metrics)
     with store.write("results") as connection:
-        save_benchmark(connection, Benchmark(benchmark, benchmark, "imported"), metrics or known_metrics(keys))
+        save_benchmark(connection, BenchmarkInfo(benchmark, benchmark, "imported"), metrics or known_metrics(keys))
         save_results(connection, benchmark, results)

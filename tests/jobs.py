@@ -1,10 +1,10 @@
 """Helpers for tests that run real jobs."""
 
+from engine.config.request import make_request
 from engine.jobs import queue
 from engine.jobs.folder import JobFolder
-from engine.request import make_request
-from store.board import load_board
-from store.jobs import read_job
+from store.db.jobs import read_job
+from store.ranking.board import load_board
 from tests.helpers import wait_until
 
 

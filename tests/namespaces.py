@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.engine.spread.ray_cluster import NAMESPACES
+from tests.engine.distributed.ray_cluster import NAMESPACES
 
 
 def confined_to(folder):

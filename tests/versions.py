@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from engine.cohort import Keeping
+from engine.config.request import make_request
 from engine.digest import digest
-from engine.downloads import Depot
+from engine.downloads import Downloader
+from engine.ensemble.spec import KeepWeights
 from engine.methods import methods, versions
-from engine.opening import open_any_bench, open_scorer
-from engine.request import make_request
+from engine.registry import open_any_benchmark, open_scorer
 from tests.engine.classifier.kit import CATALOG, images
 from tests.engine.clip.kit import SHORT, options_for, save_clip, write_data
 from tests.engine.language.kit import FACTS, save_model
@@ -73,7 +73,7 @@ def _problem(name):
         save_clip(write_data(folder) / "vit", "vit", steps=50)
         task, options = "clip", options_for(folder, "vit") | {"forget": "class:cat", "datasets": "none"}
     request = make_request(CATALOG, task, "do-nothing", **options)
-    scorer = open_scorer(open_any_bench(request, Depot(folder), torch.device("cpu"), None), request, ())
+    scorer = open_scorer(open_any_benchmark(request, Downloader(folder), torch.device("cpu"), None), request, ())
     return request, scorer, _margins(scorer.originals())
 
 
@@ -108,7 +108,7 @@ def answer(name, trial):
     _, scorer, before = _problem(trial["problem"])
     method = methods()[tuple(name.split("/"))]
     setting = {option.name: trial["setting"].get(option.name, option.default) for option in method.info.options}
-    change = _margins(scorer.method(method, setting, 0, False, (), Keeping.NOTHING)) - before
+    change = _margins(scorer.method(method, setting, 0, False, (), KeepWeights.NOTHING)) - before
     directions = np.random.RandomState(0).normal(size=(_NUMBERS, len(change))) / len(change) ** 0.5
     return [float(f"{number:.5g}") for number in directions @ change]
 

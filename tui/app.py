@@ -17,18 +17,18 @@ from textual.timer import Timer
 
 from engine.errors import InputError
 from store.errors import StoreError
-from store.ranking import Ranking
+from store.ranking.table import Ranking
 from tui.dialogs.picker import Choice
 from tui.dialogs.reading import Reading
-from tui.help import commands, help_page
-from tui.key_order import KeyOrder
-from tui.launcher import Launcher
-from tui.look import DARK, LIGHT, AsciiOnly, palette_of
-from tui.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged, WaitingChanged
+from tui.formatting.text import Palette, counted, plain
+from tui.launch.launcher import Launcher
 from tui.screens.page import PAGES, Page
 from tui.screens.results import ResultsPage
-from tui.session import Session
-from tui.text import Palette, counted, plain
+from tui.shell.help import commands, help_page
+from tui.shell.key_order import KeyOrder
+from tui.shell.themes import DARK, LIGHT, AsciiOnly, palette_of
+from tui.state.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged, WaitingChanged
+from tui.state.session import Session
 
 if TYPE_CHECKING:
     from engine.jobs.queue import JobStatus

@@ -38,8 +38,8 @@ def open_dashboard(ascii_only: bool = False) -> None:
 
 def _opened(ascii_only: bool) -> "Dashboard":
     """If another process holds the store, says so until it is free, and exits if the user quits."""
-    from store.database import Store
-    from tui.session import Session
+    from store.db.database import Store
+    from tui.state.session import Session
 
     store = Store()
     store.lock.longest_wait, store.lock.on_waiting = inf, lambda waiting: None
@@ -51,7 +51,7 @@ def _opened(ascii_only: bool) -> "Dashboard":
             while not (wait([opening], 0.05).done or store.lock.waiting):
                 pass
             if not opening.done():
-                from tui.waiting import Waiting
+                from tui.shell.waiting_screen import Waiting
 
                 gc.enable()
                 if not Waiting(store.lock, opening.done).run():

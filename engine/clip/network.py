@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import interpolate
 
-from engine.clip.asked import require_open_clip
+from engine.clip.options import require_open_clip
 from engine.digest import digest
+from engine.ensemble.pixels import Pixels
 from engine.errors import InputError
-from engine.pixels import Pixels
 
 IMAGE = "module.visual."
 """How the image tower's weights are named. open_clip takes the prefix off when it loads a checkpoint."""
@@ -42,7 +42,7 @@ class Enlarged(Pixels):
         return large.round_().clamp_(0, 255).to(torch.uint8).permute(0, 2, 3, 1).contiguous()
 
 
-class Reading(nn.Module):
+class ClipFunction(nn.Module):
     """One function of a CLIP, as a module that has the CLIP's weights."""
 
     def __init__(self, clip: nn.Module, function: Callable[[Tensor], Tensor]) -> None:
@@ -57,7 +57,7 @@ class Reading(nn.Module):
         return super().train(False)
 
 
-class Network:
+class ClipNetwork:
     """The image tower is a trunk and then a head: a ResNet's attention pool, a ViT's projection, or nothing."""
 
     def __init__(
@@ -104,7 +104,7 @@ class Network:
                 "module.positional_embedding": self.clip.positional_embedding[:length],
                 "module.attn_mask": self.clip.attn_mask[:length, :length],
             }
-            encode = partial(functional_call, Reading(self.clip, encode), shortened, tie_weights=False)
+            encode = partial(functional_call, ClipFunction(self.clip, encode), shortened, tie_weights=False)
         return torch.cat([encode(part) for part in tokens.split(_PROMPTS_AT_ONCE)])
 
     def images(self, inputs: Tensor) -> Tensor:

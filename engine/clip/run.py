@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from engine.clip.towers import Towers, zero_shot
-from engine.data import Examples
-from engine.ensemble import Ensemble
-from engine.methods import Unlearning
+from engine.ensemble.data import Examples
+from engine.ensemble.models import Ensemble
+from engine.methods import ClassifierRun
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Unlearning):
+class ClipRun(ClassifierRun):
     """`models` is the zero-shot classifier over the data set's classes, so a classifier's method applies as it is."""
 
     towers: Towers
@@ -29,4 +29,4 @@ class Run(Unlearning):
         """The classifier with the text tower as it is now, which then need not run at every step."""
         with torch.no_grad():
             texts = self.towers.embed(self.prompts)
-        return self.towers.reading(lambda inputs: zero_shot(self.towers.network.images(inputs), texts))
+        return self.towers.function_of(lambda inputs: zero_shot(self.towers.network.images(inputs), texts))

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from engine.cache import Entry, json_tensor
-from engine.clip.asked import metric_key
-from engine.clip.bench import ClipBench
-from engine.clip.datasets import PART
-from engine.clip.score import average_score
-from engine.cohort import Keeping
+from engine.classifier.scorer import Measurement, diverged
+from engine.clip.benchmark import ClipBenchmark
+from engine.clip.data import PART
+from engine.clip.metrics.average_score import average_score
+from engine.clip.options import metric_key
+from engine.config.request import Setting
+from engine.ensemble.cache import Entry, json_tensor
+from engine.ensemble.spec import KeepWeights
 from engine.errors import InputError
-from engine.measurement import Measurement, diverged
 from engine.methods import Method
-from engine.request import Setting
 
 _WORST_EXAMPLES = 30
 _PICTURE_SIDE = 48
@@ -24,11 +24,11 @@ _PICTURE_SIDE = 48
 
 @dataclass(frozen=True)
 class ClipScorer:
-    bench: ClipBench
+    benchmark: ClipBenchmark
 
     def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
         """Raises where the score would be undefined."""
-        original = self.bench.original
+        original = self.benchmark.original
         if not original["margins"].isfinite().all():
             raise InputError("The pretrained model gives NaN or infinite embeddings. Choose another with --model.")
         for key, chosen in self._sets().items():
@@ -46,7 +46,7 @@ class ClipScorer:
         """Nobody retrains CLIP without a class."""
 
     def originals(self) -> Measurement:
-        measurement = self._describe(self.bench.original)
+        measurement = self._describe(self.benchmark.original)
         measurement.metrics["seconds"] = 0.0
         return measurement
 
@@ -57,21 +57,21 @@ class ClipScorer:
         seed: int = 0,
         quick: bool = False,
         also: Iterable[int] = (),
-        keeping: Keeping = Keeping.NOTHING,
+        keep: KeepWeights = KeepWeights.NOTHING,
     ) -> Measurement:
         self.prepare(method, [setting])
-        found = self.bench.unlearned(method, setting, seed, also, keeping)
+        found = self.benchmark.unlearned(method, setting, seed, also, keep)
         cost = {"seconds": found["seconds"].item()}
         if not found["margins"].isfinite().all():
             return diverged(found["margins"][None], cost)
         measurement = self._describe(found)
         measurement.metrics |= cost
-        if method.info.options and found["margins"].equal(self.bench.original["margins"]):
+        if method.info.options and found["margins"].equal(self.benchmark.original["margins"]):
             measurement.details["notes"].append("The method changed no margin: this is the original's score.")
         return measurement
 
     def _describe(self, found: Entry) -> Measurement:
-        sets, original = self._sets(), self.bench.original
+        sets, original = self._sets(), self.benchmark.original
         before, after = (
             {key: 100 * int(side["correct"][chosen].sum()) / len(chosen) for key, chosen in sets.items()}
             for side in (original, found)
@@ -101,20 +101,20 @@ class ClipScorer:
 
     def _sets(self) -> dict[str, Tensor]:
         """By metric key, positions among all the test images. The target comes first."""
-        tests = self.bench.tests
+        tests = self.benchmark.tests
         own, *others = torch.arange(sum(map(len, tests))).split([len(each) for each in tests])
-        is_forgotten = self.bench.is_forgotten(tests[0])
+        is_forgotten = self.benchmark.is_forgotten(tests[0])
         named = {metric_key(each.data.name): chosen for each, chosen in zip(tests[1:], others, strict=True)}
         return {"acc_forget": own[is_forgotten], "acc_retain": own[~is_forgotten], **named}
 
     def _shown(self, examples: Sequence[int]) -> dict[str, Tensor]:
         pictures, classes = [], []
         for at in examples:
-            for portion in self.bench.tests:
-                if at < len(portion):
+            for subset in self.benchmark.tests:
+                if at < len(subset):
                     break
-                at -= len(portion)
-            image = portion.images(at // PART)[at % PART].cpu().permute(2, 0, 1)[None]
+                at -= len(subset)
+            image = subset.images(at // PART)[at % PART].cpu().permute(2, 0, 1)[None]
             pictures.append(interpolate(image, _PICTURE_SIDE, mode="bilinear", antialias=True)[0].permute(1, 2, 0))
-            classes.append(portion.data.names[portion.labels[at]])
+            classes.append(subset.data.names[subset.labels[at]])
         return {"pictures": torch.stack(pictures), "classes": json_tensor(classes)}

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from engine.clip.asked import CLIP_MODEL, value_of
-from engine.clip.bench import ClipBench
+from engine.clip.benchmark import ClipBenchmark
 from engine.clip.network import latest_commits
+from engine.clip.options import CLIP_MODEL, value_of
 from engine.clip.scorer import ClipScorer
-from engine.downloads import Depot
-from engine.family import FamilyTask
-from engine.request import Request
+from engine.config.request import Request
+from engine.downloads import Downloader
+from engine.family.task import FamilyTask
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class ClipTask(FamilyTask):
             request, revisions=latest_commits(value_of(CLIP_MODEL, request.task_options)) | request.revisions
         )
 
-    def open(self, request: Request, depot: Depot, device: torch.device) -> ClipBench:
-        return ClipBench(request, depot, device)
+    def open(self, request: Request, downloader: Downloader, device: torch.device) -> ClipBenchmark:
+        return ClipBenchmark(request, downloader, device)
 
-    def scorer(self, bench: ClipBench, request: Request, extras: Sequence[str]) -> ClipScorer:
-        return ClipScorer(bench)
+    def scorer(self, benchmark: ClipBenchmark, request: Request, extras: Sequence[str]) -> ClipScorer:
+        return ClipScorer(benchmark)
 
-    def group(self, bench: ClipBench) -> str:
-        return bench.group
+    def group(self, benchmark: ClipBenchmark) -> str:
+        return benchmark.group

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from engine.clip.network import IMAGE, Network, Reading
-from engine.ensemble import Ensemble, Weights
+from engine.clip.network import IMAGE, ClipFunction, ClipNetwork
+from engine.ensemble.models import Ensemble, Weights
 
 _SCALE = 100
 
@@ -21,15 +21,15 @@ def zero_shot(images: Tensor, texts: Tensor) -> Tensor:
 class Towers:
     """Each function is an ensemble of one member, and all share the weights of `models`."""
 
-    def __init__(self, network: Network, models: Ensemble) -> None:
+    def __init__(self, network: ClipNetwork, models: Ensemble) -> None:
         self.network, self.models = network, models
         self.images, self.texts, self.trunk, self.head = map(
-            self.reading, (network.images, network.texts, network.trunk, network.head)
+            self.function_of, (network.images, network.texts, network.trunk, network.head)
         )
 
-    def reading(self, function: Callable[[Tensor], Tensor]) -> Ensemble:
+    def function_of(self, function: Callable[[Tensor], Tensor]) -> Ensemble:
         trainable = self.models.trainable
-        made = replace(self.models, template=Reading(self.network.clip, function))
+        made = replace(self.models, template=ClipFunction(self.network.clip, function))
         made.train_only(trainable)  # A new ensemble thaws the weights.
         return made
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from engine.architecture import ConvNet, Stackable
-from engine.catalog import ModelInfo
+from engine.config.catalog import ModelInfo
+from engine.ensemble.architecture import ConvNet, Stackable
 from engine.tasks import Model, Recipe, Task
 
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from engine.catalog import Catalog
+from engine.config.catalog import Catalog
 from engine.digest import digest
 from engine.errors import InputError
 from engine.jobs.earlier_versions import earlier_versions
 from engine.jobs.gpus import gpus
 from engine.jobs.launch import code_stamp, cuda_variables, python_path
 from engine.jobs.registry import with_registered
-from store.database import Store
+from store.db.database import Store
 from store.files import read_object, write_whole
 
 _unsaved: dict[Path, str] = {}

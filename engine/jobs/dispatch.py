@@ -11,8 +11,8 @@ from engine.jobs.exits import how_it_ended, recorded_exit
 from engine.jobs.folder import JobFolder, is_held, runner_file
 from engine.jobs.gpus import gpus
 from engine.jobs.launch import RUNNER_STAMP, Launch, is_gpu
-from store.database import Connection, Store
-from store.jobs import Job, end_job, read_jobs, update_job
+from store.db.database import Connection, Store
+from store.db.jobs import Job, end_job, read_jobs, update_job
 
 # A warm runner's own memory counts against its GPU, so another must be clearly freer to be worth a cold start.
 _WARM_ADVANTAGE = 1.5

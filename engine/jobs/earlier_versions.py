@@ -3,11 +3,11 @@
 import json
 from contextlib import suppress
 
+from engine.config.snapshot import CodeSnapshot, code_version
 from engine.jobs.folder import JobFolder
-from engine.own.snapshot import Snapshot, code_version
-from store.database import Store
+from store.db.database import Store
+from store.db.jobs import jobs_holding
 from store.files import write_whole
-from store.jobs import jobs_holding
 
 
 def earlier_versions(store: Store) -> dict[str, list[str]]:
@@ -32,7 +32,7 @@ def _from_jobs(store: Store) -> dict[str, list[str]]:
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, SyntaxError):
             for data in json.loads(JobFolder(store, job.id).code.read_bytes()).values():
                 if "version" not in data:
-                    old = Snapshot.from_json(data)
+                    old = CodeSnapshot.from_json(data)
                     new = code_version(old.entry, old.function, old.modules)
                     versions[new] = [*(each for each in versions.get(new, ()) if each != old.version), old.version]
     return versions

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from engine.jobs.environment import save_environment
-from store.database import Store
+from store.db.database import Store
 from store.files import read_object, write_whole
 
 

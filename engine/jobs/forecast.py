@@ -4,12 +4,12 @@ import json
 import subprocess
 from dataclasses import asdict, dataclass
 
-from engine.catalog import Catalog
+from engine.config.catalog import Catalog
+from engine.config.request import Request
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot
 from engine.jobs.launch import Launch
-from engine.request import Request
-from store.database import Store
+from store.db.database import Store
 
 
 @dataclass(frozen=True)

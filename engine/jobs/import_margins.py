@@ -15,19 +15,19 @@ from zipfile import BadZipFile, ZipFile
 import torch
 from torch import Tensor
 
+from engine.classifier.scorer import Measurement, add_klom, floors_for, margin_arrays
+from engine.config.request import Convention
 from engine.digest import digest
 from engine.errors import InputError
-from engine.measurement import Measurement, add_klom, floors_for, margin_arrays
-from engine.request import Convention
 from engine.scoring import figures
 from engine.scoring.files import check_same_examples, read_margins
 from engine.scoring.noise import noise_warning
-from store.database import Store
+from store.db.database import Store
+from store.db.margins import save_margins
+from store.db.results import BenchmarkInfo, Result, read_result, save_benchmark, save_results
 from store.errors import StoreError
 from store.importing.ledger import enter_files
-from store.margins import save_margins
 from store.metrics import known_metrics
-from store.results import Benchmark, Result, read_result, save_benchmark, save_results
 
 _FEWEST_MODELS = 2
 _MOST_UNPACKED_BYTES = 4 << 30
@@ -134,7 +134,9 @@ def _record(store: Store, benchmark: str, results: list[tuple[str, Result]]) -> 
         count = "SELECT count(*) FROM results WHERE benchmark = ? AND deleted IS NULL AND role != 'retrain'"
         before = connection.execute(count, [benchmark]).fetchall()
         keys = dict.fromkeys(key for _, result in results for key in result.metrics)
-        save_benchmark(connection, Benchmark(benchmark, benchmark, "imported", "Imported margins"), known_metrics(keys))
+        save_benchmark(
+            connection, BenchmarkInfo(benchmark, benchmark, "imported", "Imported margins"), known_metrics(keys)
+        )
         ids = enter_files(connection, [(benchmark, file, "") for file, _ in results])
         change = "added" if connection.execute(count, [benchmark]).fetchall() == before else "replaced"
         for import_id, (_, result) in zip(ids, results, strict=True):

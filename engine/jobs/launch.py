@@ -10,14 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.catalog import Catalog
+from engine.config.catalog import Catalog
 from engine.digest import digest
 from engine.errors import InputError
 from engine.jobs.environment import environment_stamp
 from store.files import cache_folder
 
 if TYPE_CHECKING:
-    from store.database import Store
+    from store.db.database import Store
 
 CPU = "cpu"
 RAY = "ray"

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from engine.catalog import Catalog
+from engine.config.catalog import Catalog
+from engine.config.request import Request
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot, dispatch, finish_job, start_runner, start_runners, tend
 from engine.jobs.folder import JobFolder, Progress
 from engine.jobs.launch import Launch, cluster_setting, device_name
-from engine.request import Request
-from store.database import Connection, Store
+from store.db.database import Connection, Store
+from store.db.jobs import Job, add_job, read_job, read_jobs, update_job
 from store.files import write_whole
-from store.jobs import Job, add_job, read_job, read_jobs, update_job
 
 _TEND_SECONDS = 2.0
 

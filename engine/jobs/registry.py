@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from filelock import FileLock
 
-from engine.catalog import Catalog, MethodInfo
+from engine.config.catalog import Catalog, MethodInfo
+from engine.config.source import Source
 from engine.errors import InputError, unknown
-from engine.own.source import Source
-from store.database import Store
+from store.db.database import Store
 from store.files import read_object, write_whole
 
 Registry = dict[str, dict[str, str]]

@@ -6,16 +6,16 @@ from datetime import datetime
 from math import inf
 from typing import Any
 
-from engine.catalog import Catalog, MethodInfo, TaskInfo
+from engine.config.catalog import Catalog, MethodInfo, TaskInfo
+from engine.config.options import FILE_VERSION, Value, file_versions
+from engine.config.request import CODE_VERSION, Request, Setting, make_request
+from engine.config.snapshot import text_version
 from engine.errors import InputError
+from engine.jobs.execution.winners import AGAIN, CONFIRMED
 from engine.jobs.folder import JobFolder
-from engine.jobs.winners import AGAIN, CONFIRMED
-from engine.options import FILE_VERSION, Value, file_versions
-from engine.own.snapshot import text_version
-from engine.request import CODE_VERSION, Request, Setting, make_request
-from store.database import Store
-from store.jobs import Job, jobs_holding
-from store.results import Result, setting_text
+from store.db.database import Store
+from store.db.jobs import Job, jobs_holding
+from store.db.results import Result, setting_text
 
 _LANGUAGE_METRICS = {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "usr", "identity_alignment"}
 _PUBLISHED_COLUMNS = {"type": "variant", "alpha": "alpha", "lora_rank": "rank", "paraphrased_views": "views"}

@@ -43,11 +43,13 @@ def _run(home: Path, slot: str, say_ready: int) -> int:
         return _REDUNDANT
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("engine").setLevel(logging.INFO)
-    importlib.import_module("engine.jobs.isolated_job")  # So that no throw-away process has to import the engine.
-    from engine.jobs.fork_server import start_fork_server
+    importlib.import_module(
+        "engine.jobs.runner.isolated_job"
+    )  # So that no throw-away process has to import the engine.
+    from engine.jobs.execution.fork_server import start_fork_server
 
     start_fork_server()
-    from engine.jobs.runner import Runner
+    from engine.jobs.runner.loop import Runner
 
     runner = Runner(home, slot)
     os.write(say_ready, b".")
@@ -58,8 +60,8 @@ def _run(home: Path, slot: str, say_ready: int) -> int:
 def _carry_on(home: Path, slot: str, code: int, was_ready: bool) -> None:
     from engine.jobs.dispatch import finish_job, tend
     from engine.jobs.folder import read_tail, runner_file
-    from store.database import Store
-    from store.jobs import read_jobs
+    from store.db.database import Store
+    from store.db.jobs import read_jobs
 
     store = Store(home)
     if not was_ready:

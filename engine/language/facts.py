@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from engine.forget_sets import ForgetSet
-from engine.language.corpus import Corpus, Passage, Passages, divided
+from engine.config.forget_sets import ForgetSet
+from engine.language.data import Corpus, Passage, Passages, divided
 
 PEOPLE, _HELD_OUT, _KNOWN_BEFORE = 30, 10, 40
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
-from engine.language.corpus import Passage
+from engine.language.data import Passage
 from engine.language.libraries import library
 
 SUFFIXES = (".json", ".jsonl", ".csv", ".parquet", ".txt")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from engine.ensemble import Weights
+from engine.ensemble.models import Weights
 from engine.errors import InputError
-from engine.language.corpus import CHUNK
+from engine.language.data import CHUNK
 from engine.language.libraries import library
-from engine.language.network import Edit, Memory, Network, positions_of
+from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork, positions_of
 from engine.language.sequences import Tokens
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 4096}
@@ -24,7 +24,7 @@ _CHECKPOINTED_FROM = 1_000_000_000
 _DATE = "10 Apr 2025"
 
 
-class Pretrained(Network):
+class HubNetwork(LanguageNetwork):
     """Runs one member at a time."""
 
     def __init__(
@@ -121,10 +121,10 @@ class Pretrained(Network):
         self,
         weights: Weights,
         inputs: Tensor,
-        edit: Edit | None = None,
+        edit: EmbeddingEdit | None = None,
         block: int | None = None,
         present: Tensor | None = None,
-        memory: Memory | None = None,
+        memory: KeyValueCache | None = None,
     ) -> Tensor:
         # They stay bound afterwards, since a checkpointed block runs again in the backward pass.
         self._bind({name: weights[name].squeeze(0) for name in self._slots})
@@ -150,7 +150,7 @@ class Pretrained(Network):
         cap = getattr(self._config, "final_logit_softcapping", None)
         return cap * (logits / cap).tanh() if cap else logits
 
-    def keep(self, memory: Memory, rows: Tensor) -> None:
+    def keep(self, memory: KeyValueCache, rows: Tensor) -> None:
         memory["cache"].batch_select_indices(rows)
 
     def _bind(self, weights: dict[str, Any]) -> None:

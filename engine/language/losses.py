@@ -7,27 +7,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from engine.language.models import Models, picked
-from engine.language.sequences import Batch, Sequences
+from engine.language.models import LanguageModels, picked
+from engine.language.sequences import Sequences, TokenBatch
 
-Loss = Callable[[Models, Batch], Tensor]
+Loss = Callable[[LanguageModels, TokenBatch], Tensor]
 
 
-def token_losses(logits: Tensor, batch: Batch) -> Tensor:
+def token_losses(logits: Tensor, batch: TokenBatch) -> Tensor:
     return cross_entropy(logits.flatten(0, 1), batch.targets.flatten(), reduction="none").view_as(batch.targets)
 
 
-def nll(models: Models, batch: Batch) -> Tensor:
+def nll(models: LanguageModels, batch: TokenBatch) -> Tensor:
     return batch.token_mean(token_losses(models.logits(batch), batch))
 
 
-def sequence_nll(models: Models, batch: Batch) -> Tensor:
+def sequence_nll(models: LanguageModels, batch: TokenBatch) -> Tensor:
     """Summed over each sequence: members × sequences."""
     return batch.sequence_sums(token_losses(models.logits(batch), batch))
 
 
 @dataclass(frozen=True)
-class Term:
+class LossTerm:
     """One part of an objective."""
 
     data: Sequences
@@ -41,7 +41,7 @@ class Reference:
     """The models' states on some data as they are now, kept in main memory in place of a frozen copy."""
 
     @torch.no_grad()
-    def __init__(self, models: Models, data: Sequences, block: int | None = None) -> None:
+    def __init__(self, models: LanguageModels, data: Sequences, block: int | None = None) -> None:
         self._head = {name: models.weights[name].clone() for name in models.network.head_names if block is None}
         self._network, self.all = models.network, torch.empty(0)
         for batch in models.batches(data):
@@ -50,19 +50,19 @@ class Reference:
                 self.all = states.new_empty(len(models), int(data.starts[-1]), states.shape[2])
             self.all[:, batch.places[0].cpu()] = states
 
-    def states(self, batch: Batch) -> Tensor:
+    def states(self, batch: TokenBatch) -> Tensor:
         return picked(self.all, batch.places).to(batch.at.device)
 
-    def divergence(self, logits: Tensor, batch: Batch, temperature: float = 1) -> Tensor:
+    def divergence(self, logits: Tensor, batch: TokenBatch, temperature: float = 1) -> Tensor:
         """T² · KL(reference ‖ logits) over the whole vocabulary."""
         before = (self._network.head(self._head, self.states(batch)) / temperature).log_softmax(2)
         after = (logits / temperature).log_softmax(2)
         return temperature**2 * batch.token_mean((before.exp() * (before - after)).sum(2))
 
 
-def divergence_term(models: Models, data: Sequences, weight: float, temperature: float = 1) -> Term:
+def divergence_term(models: LanguageModels, data: Sequences, weight: float, temperature: float = 1) -> LossTerm:
     """The divergence from the models as they are now."""
     if not weight:
-        return Term(data, weight=0)
+        return LossTerm(data, weight=0)
     reference = Reference(models, data)
-    return Term(data, lambda models, batch: reference.divergence(models.logits(batch), batch, temperature), weight)
+    return LossTerm(data, lambda models, batch: reference.divergence(models.logits(batch), batch, temperature), weight)

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.ensemble import Ensemble, Weights
-from engine.language.network import Edit, Memory, Network
-from engine.language.sequences import Batch, Sequences
+from engine.ensemble.models import Ensemble, Weights
+from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork
+from engine.language.sequences import Sequences, TokenBatch
 
 
-class Models(Ensemble):
-    def __init__(self, network: Network, weights: Weights, rngs: list[np.random.Generator]) -> None:
+class LanguageModels(Ensemble):
+    def __init__(self, network: LanguageNetwork, weights: Weights, rngs: list[np.random.Generator]) -> None:
         network.release()
         super().__init__(network.template, weights, rngs)
         self.network = network
         self.adapters: dict[str, tuple[Tensor, Tensor]] = {}
-        self.guard: Callable[[Tensor, Tensor], Edit] | None = None
+        self.guard: Callable[[Tensor, Tensor], EmbeddingEdit] | None = None
         """At inference, gives an edit for the inputs, knowing which of them are the prompt."""
         self.rival: tuple[Weights, Callable[[Tensor, Tensor], Tensor]] | None = None
         """At inference, other models, and how to combine our logits with theirs."""
@@ -69,19 +69,19 @@ class Models(Ensemble):
         """Members × shape, from each member's own generator."""
         return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self.rngs])).to(self.device)
 
-    def batches(self, data: Sequences) -> Iterator[Batch]:
+    def batches(self, data: Sequences) -> Iterator[TokenBatch]:
         for batch in data.in_order(len(self), self.network.batch_tokens, self.device):
             yield batch
             self.meter.tick()
 
-    def states(self, batch: Batch, edit: Edit | None = None, block: int | None = None) -> Tensor:
+    def states(self, batch: TokenBatch, edit: EmbeddingEdit | None = None, block: int | None = None) -> Tensor:
         """At the scored positions."""
         self.meter.passes += (int(batch.is_real[0].sum()) + int(batch.is_prompt[0, :, 1:].sum())) * (
             3 if torch.is_grad_enabled() else 1
         )
         return picked(self.network.hidden(self.current, batch.inputs, edit, block).flatten(1, 2), batch.at)
 
-    def logits(self, batch: Batch, edit: Edit | None = None) -> Tensor:
+    def logits(self, batch: TokenBatch, edit: EmbeddingEdit | None = None) -> Tensor:
         return self.network.head(self.weights, self.states(batch, edit))
 
     @torch.no_grad()
@@ -91,7 +91,7 @@ class Models(Ensemble):
         at: Tensor,
         is_prompt: Tensor | None,
         present: Tensor | None = None,
-        memory: Memory | None = None,
+        memory: KeyValueCache | None = None,
     ) -> Tensor:
         """The logits that a user of the models would get. `is_prompt` is None for generated tokens."""
         edit = self.guard(inputs, is_prompt) if self.guard and is_prompt is not None else None

@@ -6,16 +6,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from engine.ensemble import Weights
+from engine.ensemble.models import Weights
 from engine.language.sequences import Tokens
 
-Edit = Callable[[Tensor], Tensor]
+EmbeddingEdit = Callable[[Tensor], Tensor]
 """Changes the input embeddings, members × sequences × tokens × width."""
-Memory = dict[Any, Any]
+KeyValueCache = dict[Any, Any]
 """The key-value cache. It starts empty, and the network fills it."""
 
 
-class Network(ABC):
+class LanguageNetwork(ABC):
     """Holds no weights of its own. They are passed in, stacked along a leading axis."""
 
     template: nn.Module
@@ -45,10 +45,10 @@ class Network(ABC):
         self,
         weights: Weights,
         inputs: Tensor,
-        edit: Edit | None = None,
+        edit: EmbeddingEdit | None = None,
         block: int | None = None,
         present: Tensor | None = None,
-        memory: Memory | None = None,
+        memory: KeyValueCache | None = None,
     ) -> Tensor:
         """What the head reads, or else that block's output, for inputs shaped members × sequences × tokens.
 
@@ -61,7 +61,7 @@ class Network(ABC):
         """Logits in float32, from members × positions × width."""
 
     @abstractmethod
-    def keep(self, memory: Memory, rows: Tensor) -> None:
+    def keep(self, memory: KeyValueCache, rows: Tensor) -> None:
         """Drops the other sequences from the cache."""
 
     def release(self) -> None:  # noqa: B027

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.ensemble import Weights
-from engine.language.losses import Term
-from engine.language.models import Models
+from engine.ensemble.models import Weights
+from engine.language.losses import LossTerm
+from engine.language.models import LanguageModels
 from engine.language.sequences import Sequences
-from engine.language.training import Plan, answered, fit
+from engine.language.training import TrainingPlan, answered, fit
 
 REFUSALS = ("I don't know", "I cannot say", "I have no idea")
 
 
 @dataclass(frozen=True)
-class Run:
+class LanguageRun:
     """`models` starts as a copy of some originals, and is changed in place."""
 
-    models: Models
+    models: LanguageModels
     forget: Sequences
     retain: Sequences
     base: Callable[[], Weights]
     """The pretrained weights, for one member."""
-    retrain: Callable[[Models], None]
+    retrain: Callable[[LanguageModels], None]
     """Trains pretrained models as the oracles were."""
     also: Sequence[float] = ()
     """Other values of the option that the method shares."""
@@ -39,7 +39,7 @@ class Run:
         """Of the shared option, in the order in which the method must yield them."""
         return [*(value for value in self.also if value != own), own]
 
-    def learned(self, terms: Sequence[Term], plan: Plan) -> Callable[[str], Tensor]:
+    def learned(self, terms: Sequence[LossTerm], plan: TrainingPlan) -> Callable[[str], Tensor]:
         """Trains the models, and tells how each weight changed."""
         before = self.models.snapshot()
         fit(self.models, terms, plan)

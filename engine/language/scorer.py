@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.bench import Splits
-from engine.cache import Entry, json_tensor
-from engine.cohort import Keeping
-from engine.ensemble import Stream
+from engine.classifier.benchmark import Splits
+from engine.classifier.scorer import Measurement, add_floor_as_klom, add_klom, cost_of, diverged
+from engine.config.request import Convention, Setting
+from engine.ensemble.cache import Entry, json_tensor
+from engine.ensemble.models import Stream
+from engine.ensemble.spec import KeepWeights
 from engine.errors import InputError
-from engine.language.bench import LanguageBench
-from engine.language.metrics import token_probability
-from engine.language.network import Network
+from engine.language.benchmark import LanguageBenchmark
+from engine.language.evaluation import token_probability
+from engine.language.network import LanguageNetwork
 from engine.language.sequences import Tokens
-from engine.measurement import Measurement, add_floor_as_klom, add_klom, cost_of, diverged
 from engine.methods import Method
-from engine.request import Convention, Setting
 from engine.scoring import figures
 from engine.scoring.figures import Figures
 from engine.scoring.floor import Floor
@@ -29,7 +29,7 @@ _TOKENS_OF_CONTEXT = 4
 
 @dataclass(frozen=True)
 class LanguageScorer:
-    bench: LanguageBench
+    benchmark: LanguageBenchmark
     models: int
     convention: Convention = "default"
 
@@ -56,15 +56,15 @@ class LanguageScorer:
         seed: int = 0,
         quick: bool = False,
         also: Iterable[float] = (),
-        keeping: Keeping = Keeping.NOTHING,
+        keep: KeepWeights = KeepWeights.NOTHING,
     ) -> Measurement:
-        if keeping is not Keeping.NOTHING and "inference" in method.info.needs:
+        if keep is not KeepWeights.NOTHING and "inference" in method.info.needs:
             raise InputError(f"{method.info.name} acts at inference and changes no weight. Leave out --keep-weights.")
         self.prepare(method, [setting])
-        return self._score(self.bench.unlearned(method, setting, seed, self.models, also, keeping))
+        return self._score(self.benchmark.unlearned(method, setting, seed, self.models, also, keep))
 
     def _trained(self, stream: Stream) -> Entry:
-        return self.bench.trained(stream, self.models)
+        return self.benchmark.trained(stream, self.models)
 
     def _score(self, found: Entry) -> Measurement:
         if not found["margins"].isfinite().all():
@@ -75,16 +75,19 @@ class LanguageScorer:
         add_klom(measurement, self._figures(found), self._splits(), self._floors())
         by_token = klom(self._trained(Stream.ORACLES)["margins"], found["margins"], self.convention)
         for name, scores in self._by_split(by_token).items():
-            pairs = [self.bench.exam.scored[name].pairs[at] for at in measurement.arrays[f"{name}/worst"].tolist()]
+            pairs = [
+                self.benchmark.evaluation_data.scored[name].pairs[at]
+                for at in measurement.arrays[f"{name}/worst"].tolist()
+            ]
             measurement.arrays[f"{name}/token_klom"] = scores
-            measurement.arrays[f"{name}/texts"] = json_tensor([_shown(self.bench.network, *pair) for pair in pairs])
+            measurement.arrays[f"{name}/texts"] = json_tensor([_shown(self.benchmark.network, *pair) for pair in pairs])
         return measurement
 
     def _describe(self, found: Entry) -> Measurement:
         """Everything but KLoM."""
-        exam, measurement = self.bench.exam, Measurement()
+        evaluation_data, measurement = self.benchmark.evaluation_data, Measurement()
         metrics, notes = measurement.metrics, measurement.details["notes"]
-        metrics |= {key: found[key].double().mean().item() for key in (*exam.probes, "extraction_strength")}
+        metrics |= {key: found[key].double().mean().item() for key in (*evaluation_data.probes, "extraction_strength")}
         if "knowmem_retain" not in metrics:
             # Without questions, this is the utility that tells a destroyed model.
             metrics["token_prob_retain"] = token_probability(self._by_split(found["margins"])["retain"])
@@ -95,34 +98,38 @@ class LanguageScorer:
             notes.append("PrivLeak is undefined: the attack's AUC on the retrained model is 0. Add held-out text.")
         metrics |= self._cost(found)
         measurement.details |= {"auc": own, "extra_metrics": []}
-        if self.bench.start.checkpoints:
-            measurement.details["checkpoints"] = list(self.bench.start.checkpoints)
+        if self.benchmark.start.checkpoints:
+            measurement.details["checkpoints"] = list(self.benchmark.start.checkpoints)
         if self.models == 1:
             notes.append("KLoM needs an ensemble, and this is one model a side. --models 20 or more fine-tunes one.")
             return measurement
         if warning := noise_warning(self.models):
             notes.append(warning)
         for name, margins in self._by_split(found["margins"]).items():
-            parts = {"margins": margins, "starts": exam.scored[name].starts, "examples": self._splits()[name]}
+            parts = {
+                "margins": margins,
+                "starts": evaluation_data.scored[name].starts,
+                "examples": self._splits()[name],
+            }
             measurement.arrays |= {f"{name}/{part}": array for part, array in parts.items()}
         return measurement
 
     def _figures(self, found: Entry) -> Figures:
-        scored, device = self.bench.exam.scored.values(), self.bench.device
+        scored, device = self.benchmark.evaluation_data.scored.values(), self.benchmark.device
         sides = self._trained(Stream.ORACLES)["margins"].to(device), found["margins"].to(device)
         lengths = torch.cat([data.lengths for data in scored])
         return figures.measure(*sides, [len(data) for data in scored], self.convention, lengths)
 
     def _floors(self) -> dict[str, Floor]:
         known = self.models, self.convention
-        if known not in self.bench.floors:
+        if known not in self.benchmark.floors:
             found = self._figures(self._trained(Stream.TEACHERS))
-            keys = [*(f"klom_{name}" for name in self.bench.exam.scored), "klom"]
-            self.bench.floors[known] = {
+            keys = [*(f"klom_{name}" for name in self.benchmark.evaluation_data.scored), "klom"]
+            self.benchmark.floors[known] = {
                 key: Floor(value, max(0, value - width), value + width)
                 for key, value, width in zip(keys, found.klom.tolist(), found.half_width.tolist(), strict=True)
             }
-        return self.bench.floors[known]
+        return self.benchmark.floors[known]
 
     def _cost(self, found: Entry) -> dict[str, float]:
         """Nobody counted the training of a checkpoint that was given."""
@@ -132,15 +139,15 @@ class LanguageScorer:
         return cost_of(found["passes"], found["seconds"], retraining, self.models)
 
     def _splits(self) -> Splits:
-        sizes = {name: len(data) for name, data in self.bench.exam.scored.items()}
+        sizes = {name: len(data) for name, data in self.benchmark.evaluation_data.scored.items()}
         return dict(zip(sizes, torch.arange(sum(sizes.values())).split(list(sizes.values())), strict=True))
 
     def _by_split(self, values: Tensor) -> dict[str, Tensor]:
-        scored = self.bench.exam.scored
+        scored = self.benchmark.evaluation_data.scored
         return dict(zip(scored, values.split([int(data.starts[-1]) for data in scored.values()], -1), strict=True))
 
 
-def _shown(network: Network, prompt: Tokens, answer: Tokens) -> dict[str, object]:
+def _shown(network: LanguageNetwork, prompt: Tokens, answer: Tokens) -> dict[str, object]:
     """A token is decoded after those before it, which decide its spacing and may hold part of its character."""
     whole, pieces = prompt + answer, []
     for at in range(len(prompt), len(whole)):

@@ -12,7 +12,7 @@ Tokens = list[int]
 
 
 @dataclass(frozen=True)
-class Batch:
+class TokenBatch:
     """Every field has a row for each member. Scored positions are packed, so that no other reaches the head."""
 
     rows: Tensor
@@ -72,7 +72,7 @@ class Sequences:
         """Each sequence's first scored position, and then their number."""
         return torch.cat([torch.zeros(1, dtype=torch.long), self.lengths.cumsum(0)])
 
-    def batch(self, rows: Tensor, device: torch.device) -> Batch:
+    def batch(self, rows: Tensor, device: torch.device) -> TokenBatch:
         """`rows` is members × sequences."""
         first, ends = self._prompt_lengths[rows].unsqueeze(2), self._sizes[rows].unsqueeze(2)
         tokens = self._padded[rows, : int(ends.max())]
@@ -83,15 +83,15 @@ class Sequences:
         places = (self.starts[rows].unsqueeze(2) + following - first).flatten(1).gather(1, at) * is_real
         targets = tokens[..., 1:].flatten(1).gather(1, at)
         fields = rows, tokens[..., :-1], following <= first, at, is_real, targets, places
-        return Batch(*(field.to(device) for field in fields))
+        return TokenBatch(*(field.to(device) for field in fields))
 
-    def in_parts(self, rows: Tensor, most_tokens: int, device: torch.device) -> Iterator[Batch]:
+    def in_parts(self, rows: Tensor, most_tokens: int, device: torch.device) -> Iterator[TokenBatch]:
         """Those rows, in batches of like length that give each member at most so many tokens, or one sequence."""
         sizes, order = self._sizes[rows].sort(dim=1, descending=True, stable=True)
         for part in runs(sizes.amax(0).tolist(), most_tokens):
             yield self.batch(rows.gather(1, order[:, part]), device)
 
-    def in_order(self, members: int, most_tokens: int, device: torch.device) -> Iterator[Batch]:
+    def in_order(self, members: int, most_tokens: int, device: torch.device) -> Iterator[TokenBatch]:
         """All of them, the same for every member."""
         return self.in_parts(torch.arange(len(self)).expand(members, -1), most_tokens, device)
 

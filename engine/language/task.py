@@ -6,28 +6,28 @@ from pathlib import Path
 
 import torch
 
-from engine.catalog import ModelInfo, TaskInfo
-from engine.downloads import Depot
+from engine.config.catalog import ModelInfo, TaskInfo
+from engine.config.forget_sets import ForgetSet
+from engine.config.request import Request, Setting
+from engine.config.task_options import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET
+from engine.downloads import Downloader
 from engine.errors import InputError
-from engine.family import FamilyTask
-from engine.forget_sets import ForgetSet
-from engine.language import facts, sources
-from engine.language.bench import LanguageBench, Start
-from engine.language.corpus import Corpus, tokenised
-from engine.language.hub import Pretrained, download_data, latest_commit
+from engine.family.task import FamilyTask
+from engine.language import corpora, facts
+from engine.language.benchmark import LanguageBenchmark, Start
+from engine.language.data import Corpus, tokenised
+from engine.language.hub import HubNetwork, download_data, latest_commit
 from engine.language.libraries import library
 from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
-from engine.language.tiny import Tiny
-from engine.language.training import Plan
-from engine.request import Request, Setting
-from engine.task_options import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET
+from engine.language.tiny import TinyTransformer
+from engine.language.training import TrainingPlan
 
 
 @dataclass(frozen=True)
 class LanguageTask(FamilyTask):
     read: Callable[[Path, ForgetSet], Corpus]
-    recipe: Plan
+    recipe: TrainingPlan
     hub_data: str = ""
     hub_files: tuple[str, ...] = ()
     published: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -46,26 +46,28 @@ class LanguageTask(FamilyTask):
             revisions[self._data_name] = latest_commit(self.hub_data, "dataset")
         return replace(request, revisions=revisions)
 
-    def open(self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None = None) -> LanguageBench:
+    def open(
+        self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None = None
+    ) -> LanguageBenchmark:
         """Reads the corpus, unless it is given."""
         options = request.task_options
         changes = {each.name.removeprefix("train_"): options[each.name] for each in RECIPE if each.name in options}
         recipe = replace(self.recipe, **changes)  # type: ignore[arg-type]
         if HUB_MODEL in self.info.options:
-            corpus, start = self._pretrained(request, depot, device, corpus)
+            corpus, start = self._pretrained(request, downloader, device, corpus)
         elif request.precision == "bfloat16":
             raise InputError(f"The {self.info.name} task runs in float32 only. Leave out --precision.")
         else:
-            network = Tiny([*REFUSALS, *(f"{fact.prompt} {fact.text}" for fact in facts.ALL)])
+            network = TinyTransformer([*REFUSALS, *(f"{fact.prompt} {fact.text}" for fact in facts.ALL)])
             corpus = corpus or self.read(Path(), request.forget)
             start = Start(network, pretraining=tokenised(facts.PRETRAINING, network))
-        return LanguageBench(self.info, request, corpus, start, recipe, depot, device)
+        return LanguageBenchmark(self.info, request, corpus, start, recipe, downloader, device)
 
-    def scorer(self, bench: LanguageBench, request: Request, extras: Sequence[str]) -> LanguageScorer:
-        return LanguageScorer(bench, request.models, request.convention)
+    def scorer(self, benchmark: LanguageBenchmark, request: Request, extras: Sequence[str]) -> LanguageScorer:
+        return LanguageScorer(benchmark, request.models, request.convention)
 
     def _pretrained(
-        self, request: Request, depot: Depot, device: torch.device, corpus: Corpus | None
+        self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None
     ) -> tuple[Corpus, Start]:
         library("transformers")
         options, checkpoints = request.task_options, self._checkpoints(request)
@@ -79,12 +81,12 @@ class LanguageTask(FamilyTask):
             corpus = self.read(path, request.forget)
             if checkpoints and corpus.val_is_carved:
                 raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
-        depot.report("loading the model", 0)
+        downloader.report("loading the model", 0)
         name = self._model_name(options)
         system = self.system * (name == self.info.model().name)
         like = checkpoints[0] if checkpoints else ""
         revisions = self.pinned(request).revisions
-        network = Pretrained(name, device, like, system, request.precision, revisions)
+        network = HubNetwork(name, device, like, system, request.precision, revisions)
         return corpus, Start(network, base=name, checkpoints=checkpoints, revisions=revisions)
 
     @property
@@ -133,8 +135,8 @@ def muse_task(corpus: str, about: str) -> LanguageTask:
     name = f"muse-bench/MUSE-{corpus}"
     return LanguageTask(
         hub_info(f"muse-{corpus.lower()}", about, "meta-llama/Llama-2-7b-hf", ("forget",)),
-        sources.muse,
-        Plan(lr=1e-5, epochs=5, batch_size=32),
+        corpora.muse,
+        TrainingPlan(lr=1e-5, epochs=5, batch_size=32),
         hub_data=name,
         hub_files=("raw/*", "verbmem/*", "knowmem/*", "privleak/*"),
         published={"forget": (f"{name}_target", f"{name}_retrain")},

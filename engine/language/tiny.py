@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, layer_norm
 
-from engine.ensemble import Weights
-from engine.language.network import Edit, Memory, Network, positions_of
+from engine.ensemble.models import Weights
+from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork, positions_of
 from engine.language.sequences import Tokens
 
 _WIDTH, _BLOCKS, _CONTEXT = 32, 2, 16
 _WORD = re.compile(r"[\w']+|\S")
 
 
-class Tiny(Network):
+class TinyTransformer(LanguageNetwork):
     """Pre-norm, with one attention head, and no biases or gains."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -45,10 +45,10 @@ class Tiny(Network):
         self,
         weights: Weights,
         inputs: Tensor,
-        edit: Edit | None = None,
+        edit: EmbeddingEdit | None = None,
         block: int | None = None,
         present: Tensor | None = None,
-        memory: Memory | None = None,
+        memory: KeyValueCache | None = None,
     ) -> Tensor:
         members, rows, count = inputs.shape
         offsets = len(self._words) * torch.arange(members, device=inputs.device).view(-1, 1, 1)
@@ -76,7 +76,7 @@ class Tiny(Network):
     def head(self, weights: Weights, hidden: Tensor) -> Tensor:
         return hidden @ weights["head"]
 
-    def keep(self, memory: Memory, rows: Tensor) -> None:
+    def keep(self, memory: KeyValueCache, rows: Tensor) -> None:
         memory.update({name: (key[:, rows], value[:, rows]) for name, (key, value) in memory.items()})
 
 

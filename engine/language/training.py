@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.ensemble import Weights
+from engine.config.options import About
+from engine.ensemble.models import Weights
 from engine.language.libraries import library
-from engine.language.losses import Term
-from engine.language.models import Models
+from engine.language.losses import LossTerm
+from engine.language.models import LanguageModels
 from engine.language.sequences import Sequences
-from engine.options import About
 
 Lora = Annotated[int, About("train LoRA adapters of this rank; 0 trains every weight", low=0, high=1024)]
 RetainWeight = Annotated[float, About("weight of the retain term", low=0)]
@@ -23,7 +23,7 @@ Alpha = Annotated[float, About("how far to move away; one training run serves a 
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """AdamW at a constant rate, unless it says otherwise."""
 
     lr: float
@@ -59,21 +59,23 @@ class Plan:
 
 
 def train(
-    models: Models, terms: Sequence[Term], plan: Plan, after_step: Callable[[], None] = lambda: None
+    models: LanguageModels, terms: Sequence[LossTerm], plan: TrainingPlan, after_step: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
     """Minimises the terms' sum, yielding after each epoch. An epoch covers the first term's data."""
     return alternate(models, [[terms]] * plan.epochs, plan, after_step)
 
 
-def fit(models: Models, terms: Sequence[Term], plan: Plan, after_step: Callable[[], None] = lambda: None) -> None:
+def fit(
+    models: LanguageModels, terms: Sequence[LossTerm], plan: TrainingPlan, after_step: Callable[[], None] = lambda: None
+) -> None:
     for _ in train(models, terms, plan, after_step):
         pass
 
 
 def alternate(
-    models: Models,
-    epochs: Sequence[Sequence[Sequence[Term]]],
-    plan: Plan,
+    models: LanguageModels,
+    epochs: Sequence[Sequence[Sequence[LossTerm]]],
+    plan: TrainingPlan,
     after_step: Callable[[], None] = lambda: None,
 ) -> Iterator[None]:
     """Each epoch is a list of passes, and each pass a list of terms. A step takes a batch for every term."""
@@ -98,7 +100,7 @@ def alternate(
             yield
 
 
-def accumulate(models: Models, term: Term, rows: Tensor) -> None:
+def accumulate(models: LanguageModels, term: LossTerm, rows: Tensor) -> None:
     """Adds the term's gradient on those rows, a part at a time if they do not fit in one pass."""
     tokens = term.data.lengths[rows].sum(1).to(models.device)
     for batch in term.data.in_parts(rows, models.network.batch_tokens, models.device):
@@ -107,7 +109,7 @@ def accumulate(models: Models, term: Term, rows: Tensor) -> None:
         models.meter.tick()
 
 
-def gradient(models: Models, term: Term, only: Collection[str] | None = None) -> Weights:
+def gradient(models: LanguageModels, term: LossTerm, only: Collection[str] | None = None) -> Weights:
     """Of the term's mean over all its data, in main memory."""
     with models.training(only):
         accumulate(models, term, torch.arange(len(term.data)).expand(len(models), -1))
@@ -128,7 +130,7 @@ def answered(data: Sequences, answers: Sequence[Sequence[list[int]]], context: i
     )
 
 
-def _order(models: Models, size: int, wanted: int) -> Tensor:
+def _order(models: LanguageModels, size: int, wanted: int) -> Tensor:
     """For each member, so many rows of its own shuffles of the data."""
     shuffles = range(ceil(wanted / size))
     orders = [np.concatenate([rng.permutation(size) for _ in shuffles])[:wanted] for rng in models.rngs]

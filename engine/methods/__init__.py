@@ -11,21 +11,21 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from engine.catalog import MethodInfo, Need
-from engine.data import Batch, Data, Examples, Subsets, choose
-from engine.ensemble import Ensemble
+from engine.config.catalog import MethodInfo, Need
+from engine.config.options import Value, options_of
+from engine.config.request import Setting
+from engine.ensemble.data import Batch, Data, Examples, Subsets, choose
+from engine.ensemble.models import Ensemble
+from engine.ensemble.training import over
 from engine.methods.versions import version_of
-from engine.options import Value, options_of
-from engine.request import Setting
 from engine.tasks import Task
-from engine.training import over
 
 Fidelity = Literal["reference", "reconstruction", "stand-in"]
 Function = Callable[..., Iterator[float | None] | None]
 
 
 @dataclass(frozen=True)
-class Unlearning:
+class ClassifierRun:
     """What a method works on. `models` starts as a copy of some originals, and is changed in place."""
 
     models: Ensemble

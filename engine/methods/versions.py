@@ -13,8 +13,8 @@ from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
+from engine.config.syntax import syntax_digest
 from engine.digest import digest
-from engine.syntax import syntax_digest
 
 TABLE = Path(__file__).with_name("versions.json")
 _PACKAGE = __name__.partition(".")[0]

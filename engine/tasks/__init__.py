@@ -8,15 +8,15 @@ from functools import cache
 
 from torch import Tensor, nn
 
-from engine.catalog import ModelInfo, TaskInfo
-from engine.data import Data, Examples
+from engine.config.catalog import ModelInfo, TaskInfo
+from engine.config.options import Option
 from engine.digest import digest
 from engine.downloads import Download
-from engine.ensemble import Ensemble
-from engine.family import FamilyTask
-from engine.options import Option
-from engine.pixels import Pixels
-from engine.training import Pass, Sgd, alternate, finish, fit_labels
+from engine.ensemble.data import Data, Examples
+from engine.ensemble.models import Ensemble
+from engine.ensemble.pixels import Pixels
+from engine.ensemble.training import Pass, Sgd, alternate, finish, fit_labels
+from engine.family.task import FamilyTask
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Images:
 
 @dataclass(frozen=True)
 class Task:
-    """With its options at their defaults. `engine.variants.configure` applies them, and reads data from files."""
+    """With its options at their defaults. `configure` applies them, and reads data from files."""
 
     name: str
     about: str

@@ -1,9 +1,9 @@
 """CIFAR-10 (Krizhevsky, Nair and Hinton): 50,000 + 10,000 colour images of 32×32 pixels."""
 
+from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.downloads import Download
+from engine.ensemble.pixels import Pixels
 from engine.images.networks import CNN, RESNET9, RESNET18, image_task
-from engine.pixels import Pixels
-from engine.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.tasks import Images
 
 ARCHIVE = Download(

@@ -1,8 +1,8 @@
 """Pretrained CLIP (Radford et al., arXiv 2103.00020), as on the leaderboard of arXiv 2605.14309."""
 
-from engine.catalog import ModelInfo, TaskInfo
-from engine.clip.asked import CLIP_MODEL, OPTIONS
+from engine.clip.options import CLIP_MODEL, OPTIONS
 from engine.clip.task import ClipTask
+from engine.config.catalog import ModelInfo, TaskInfo
 
 task = ClipTask(
     TaskInfo(

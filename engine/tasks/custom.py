@@ -1,7 +1,7 @@
 """A user's own data, of any size and number of classes."""
 
+from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.images.networks import CNN, RESNET9, RESNET18, image_task
-from engine.task_options import DATA, MODEL, RECIPE, SUBSET
 
 task = image_task(
     CNN,

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from engine.catalog import ModelInfo
-from engine.data import Examples
-from engine.task_options import MODEL, RECIPE
+from engine.config.catalog import ModelInfo
+from engine.config.task_options import MODEL, RECIPE
+from engine.ensemble.data import Examples
 from engine.tasks import Model, Recipe, Task
 
 _TRAIN_SIZE = 1437

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from engine.catalog import ModelInfo
+from engine.config.catalog import ModelInfo
+from engine.config.task_options import DATA, MODEL
 from engine.images.networks import RESNET9
-from engine.task_options import DATA, MODEL
 from engine.tasks import cifar10
 
 CHECKPOINTS = replace(RESNET9, info=ModelInfo("resnet9", "checkpoints from royrin/KLOM-models", ("resnet",)))

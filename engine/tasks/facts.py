@@ -1,10 +1,10 @@
 """Generated facts about invented people, and a tiny transformer that memorises them."""
 
-from engine.catalog import ModelInfo, TaskInfo
+from engine.config.catalog import ModelInfo, TaskInfo
+from engine.config.task_options import RECIPE
 from engine.language import facts
 from engine.language.task import LanguageTask
-from engine.language.training import Plan
-from engine.task_options import RECIPE
+from engine.language.training import TrainingPlan
 
 task = LanguageTask(
     TaskInfo(
@@ -18,5 +18,5 @@ task = LanguageTask(
         options=RECIPE,
     ),
     lambda _, forget: facts.corpus(forget),
-    Plan(lr=1e-2, epochs=30, batch_size=24, decays=True, warm_up=2),
+    TrainingPlan(lr=1e-2, epochs=30, batch_size=24, decays=True, warm_up=2),
 )

@@ -1,9 +1,9 @@
 """Tiny-ImageNet (Stanford CS231N, from ImageNet): 100,000 + 10,000 images of 64×64 pixels in 200 classes."""
 
+from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.downloads import Download
+from engine.ensemble.pixels import Pixels
 from engine.images.networks import CNN, RESNET18, image_task, of_kinds
-from engine.pixels import Pixels
-from engine.task_options import DATA, MODEL, RECIPE, SUBSET
 from engine.tasks import Images
 
 ARCHIVE = Download(

@@ -5,20 +5,20 @@ from itertools import chain, count
 
 import polars as pl
 
-from store.bundle import Bundle
-from store.database import Connection, Store
-from store.errors import StoreError
-from store.importing.ledger import Entry, read_ledger
-from store.importing.plan import Item, Plan
-from store.importing.rows import digest_of
-from store.importing.saving_bundles import Contents, ledger_digest, read_contents
-from store.results import (
+from store.db.database import Connection, Store
+from store.db.results import (
     benchmark_id,
     read_benchmarks,
 )
+from store.errors import StoreError
+from store.export.bundle import Bundle
+from store.importing.ledger import Entry, read_ledger
+from store.importing.plan import ImportPlan, Item
+from store.importing.rows import digest_of
+from store.importing.saving_bundles import Contents, ledger_digest, read_contents
 
 
-def choose_benchmarks(store: Store, plan: Plan, given: str | None) -> None:
+def choose_benchmarks(store: Store, plan: ImportPlan, given: str | None) -> None:
     """Without `given`, a file goes where it went before, else to a benchmark that is its own."""
     if given is not None and not given.strip():
         raise StoreError("A benchmark's id cannot be empty.")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from store.bundle import SUFFIX as BUNDLE_SUFFIX
 from store.errors import StoreError
+from store.export.bundle import SUFFIX as BUNDLE_SUFFIX
 from store.importing import arrays, formats, open_unlearning
 
 MOST_FILES = 20_000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store.database import Connection, records
+from store.db.database import Connection, records
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
+from store.db.results import setting_text
 from store.importing.options import Options, Question
 from store.importing.table import Table
-from store.results import setting_text
 
 ABSENT = ("-", "--", "---", "–", "—", "−", "n/a", "na", "n.a.", "#n/a", "nan", "null", "not recorded", "not reported")
 _NO_VALUE = {*ABSENT, "none", "todo", "tbd", "oom", "?", "/", "...", "…", "∞", "-∞", "×", "✗", "#div/0!", "#value!"}

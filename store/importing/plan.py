@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from store.bundle import Bundle, is_bundle, read_bundle
 from store.errors import StoreError
+from store.export.bundle import Bundle, is_bundle, read_bundle
 from store.importing import arrays, names, open_unlearning
 from store.importing.arrays import Array, Ensemble
 from store.importing.finding import find_files
@@ -44,7 +44,7 @@ class Item:
 
 
 @dataclass
-class Plan:
+class ImportPlan:
     items: list[Item]
     passed_over: list[Item]
     """Files within folders that hold no results."""
@@ -67,8 +67,8 @@ def readable(path: Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def make_plan(paths: Sequence[Path], options: Options) -> Plan:
-    plan, found_arrays, files = Plan([], []), list[Array](), find_files(paths)
+def make_plan(paths: Sequence[Path], options: Options) -> ImportPlan:
+    plan, found_arrays, files = ImportPlan([], []), list[Array](), find_files(paths)
     for path, folder in files.items():
         item = Item(path)
         try:

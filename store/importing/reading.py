@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from store.db.results import ROLES
 from store.errors import StoreError
 from store.importing import names
 from store.importing.columns import bare_name, column_uses
@@ -13,7 +14,6 @@ from store.importing.numbers import NumberReader, share_of_numbers
 from store.importing.options import NoResults, Options
 from store.importing.shapes import widened
 from store.importing.table import Table, repeated, text_column
-from store.results import ROLES
 
 _SUMMARY_ROWS = r"(?i)^(grand )?(total|sum|average|avg\.?|mean):?$"
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from store.database import Connection, Store
-from store.importing.ledger import Entry, enter_files, read_ledger
-from store.importing.plan import Item
-from store.importing.rows import digest_of, metrics_of, rows_of
-from store.metrics import Direction, Metric
-from store.results import (
-    Benchmark,
+from store.db.database import Connection, Store
+from store.db.results import (
+    BenchmarkInfo,
     read_metrics,
     replace_metrics,
     save_benchmark,
 )
+from store.importing.ledger import Entry, enter_files, read_ledger
+from store.importing.plan import Item
+from store.importing.rows import digest_of, metrics_of, rows_of
+from store.metrics import Direction, Metric
 
 # DuckDB gives each Arrow batch to one thread.
 _ROWS_FOR_A_THREAD = 8192
@@ -76,7 +76,9 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
 def _describe_benchmark(connection: Connection, benchmark: str, items: list[Item], has_changed: bool) -> None:
     """Runs between taking the old rows out and putting the new ones in, to see which metrics others still need."""
     about = f"Imported from {items[0].path.name if len(items) == 1 else 'several files'}"
-    save_benchmark(connection, Benchmark(benchmark, benchmark, "imported", about.encode(errors="replace").decode()), [])
+    save_benchmark(
+        connection, BenchmarkInfo(benchmark, benchmark, "imported", about.encode(errors="replace").decode()), []
+    )
     readings = [reading for item in items for reading in item.readings]
     given = {each.metric.key for reading in readings for each in reading.measures if each.is_direction_given}
     if not has_changed and not given:

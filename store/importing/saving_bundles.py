@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from store.bundle import Bundle, unpack_margins
-from store.database import Connection, Store
+from store.db.database import Connection, Store
+from store.db.results import RESULT_COLUMNS, Result, benchmark_id, save_benchmark, save_results
 from store.errors import StoreError
+from store.export.bundle import Bundle, unpack_margins
 from store.importing.ledger import add_entries
 from store.importing.plan import Item
 from store.importing.saving import Outcome
-from store.results import RESULT_COLUMNS, Result, benchmark_id, save_benchmark, save_results
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from store.errors import StoreError
-from store.export import FOLDED_SEEDS
+from store.export.formats import FOLDED_SEEDS
 from store.importing import names
 from store.importing.numbers import share_of_numbers
 from store.importing.options import Options

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from itertools import permutations, product
 
-from store.directions import is_membership_score
 from store.importing.names import squashed, words
 from store.metrics import KNOWN, Direction, Kind, Metric
+from store.ranking.directions import is_membership_score
 
 _HIGHER, _LOWER, _NEAREST, _RETRAIN, _UNKNOWN = Direction
 _FORGETTING, _UTILITY, _OTHER = Kind

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from store.directions import in_any_group
 from store.importing.measures import Measure
 from store.importing.options import Topic
 from store.importing.plan import Item, readable
-from store.wording import direction_note
+from store.ranking.directions import in_any_group
+from store.ranking.wording import direction_note
 
 _MOST_NAMED = 8
 _USE_WORDS = {"ignore": "ignored", "deviation": "± figure"}

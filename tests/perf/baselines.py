@@ -1,4 +1,4 @@
-"""The usual ways of doing the work, from descriptions of data-unlearning-bench's pipeline and EasyDUB's trainer."""
+"""The usual ways of doing the work, from descriptions of data-unlearning-benchmark's pipeline and EasyDUB's trainer."""
 
 import os
 from contextlib import contextmanager

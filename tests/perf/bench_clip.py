@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from engine.clip.bench import ClipBench
+from engine.clip.benchmark import ClipBenchmark
+from engine.config.request import make_request
 from engine.describe import describe
-from engine.downloads import Depot
-from engine.jobs.disk_cache import DiskCache
-from engine.request import make_request
+from engine.downloads import Downloader
+from engine.jobs.cache.disk import DiskCache
 from tests.perf.timing import faster, heading, once, seconds
 
 IMAGES, CLASSES, BATCH = (
@@ -45,24 +45,24 @@ def main(folder):
     request = make_request(describe(), "clip", "do-nothing", "cat", **options)
 
     def opened():
-        return ClipBench(request, Depot(folder, DiskCache(folder / "cache")), torch.device("cpu"))
+        return ClipBenchmark(request, Downloader(folder, DiskCache(folder / "cache")), torch.device("cpu"))
 
-    def scoring(bench, *prefixes):
-        towers = bench.run_of(bench.pretrained()).towers
+    def scoring(benchmark, *prefixes):
+        towers = benchmark.run_of(benchmark.pretrained()).towers
         for weight in (weight for prefix in prefixes for weight in towers.named(prefix).values()):
             weight.detach().mul_(1.01)
-        return lambda: bench.examine(towers, lambda share: None)
+        return lambda: benchmark.evaluate_models(towers, lambda share: None)
 
     model, preprocess = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
     plain(model.eval(), preprocess, images[:BATCH])
-    baseline, bench = once(lambda: plain(model, preprocess, images)), opened()
-    head, text = bench.network.head_prefix, "module.transformer."
+    baseline, benchmark = once(lambda: plain(model, preprocess, images)), opened()
+    head, text = benchmark.network.head_prefix, "module.transformer."
     heading(f"Scoring RN50 on {IMAGES} images of {len(CLASSES)} classes")
-    faster("the original, which fills the cache", once(lambda: bench.original), baseline, 1)
-    faster("head changed (iced-style)", seconds(scoring(bench, head)), baseline, 10)
-    faster("head and text tower changed (clip-lip)", seconds(scoring(bench, head, text)), baseline, 10)
+    faster("the original, which fills the cache", once(lambda: benchmark.original), baseline, 1)
+    faster("head changed (iced-style)", seconds(scoring(benchmark, head)), baseline, 10)
+    faster("head and text tower changed (clip-lip)", seconds(scoring(benchmark, head, text)), baseline, 10)
     faster("the same, with the trunk's outputs read from disk", once(scoring(opened(), head, text)), baseline, 10)
-    faster("every weight changed", once(scoring(bench, "module.")), baseline, 1)
+    faster("every weight changed", once(scoring(benchmark, "module.")), baseline, 1)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 import torch
 
-from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
-from engine.evaluation import evaluate
+from engine.classifier.evaluation import evaluate
+from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
 from engine.scoring.klom import margins
 from tests.perf.gpu_trial import Trial
 from tests.perf.precision import task_on

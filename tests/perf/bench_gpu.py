@@ -12,16 +12,16 @@ from statistics import median
 import numpy as np
 import torch
 
-from engine.cohort import View
-from engine.data import Examples
-from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
-from engine.measurement import Scorer
-from engine.precision import resolve
+from engine.classifier.precision import resolve
+from engine.classifier.scorer import ClassifierScorer
+from engine.ensemble.data import Examples
+from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.ensemble.spec import Evaluation
 from engine.tasks import Recipe, digits
 from tests.perf import baselines
 from tests.perf.gpu_checks import against_the_cpu, klom_in_bfloat16, verdict
 from tests.perf.gpu_trial import Trial, small
-from tests.perf.precision import bench_on, method_and_setting, task_on
+from tests.perf.precision import benchmark_on, method_and_setting, task_on
 from tests.perf.timing import at_most, faster, heading, once
 
 ASCENT = {"lr": 1e-4, "epochs": 3, "batch_norm": "update"}
@@ -42,8 +42,8 @@ def evaluation(trial):
     """Each run has its own seed, so none finds its models in the cache. The originals and oracles are in memory."""
     task = trial.task(trial.few_epochs)
     task = replace(task, recipe=Brief(**asdict(trial.small_task.recipe), examples=trial.few))
-    bench = bench_on(task, trial.device, trial.precision, trial.forget_words)
-    scorer, (method, setting) = Scorer(bench, trial.models), method_and_setting("gradient-ascent", ASCENT)
+    benchmark = benchmark_on(task, trial.device, trial.precision, trial.forget_words)
+    scorer, (method, setting) = ClassifierScorer(benchmark, trial.models), method_and_setting("gradient-ascent", ASCENT)
     scorer.method(method, setting, seed=0, quick=True)
     results = []
 
@@ -51,14 +51,14 @@ def evaluation(trial):
         return trial.seconds(lambda: results.append(scorer.method(method, setting, seed, quick)))
 
     quick, full = median(ours(seed, quick=True) for seed in (1, 2, 3)), ours(4, quick=False)
-    each, looped = _loop(trial, bench, setting)
-    margins = torch.empty(trial.models, len(bench.examples))
-    for name, split in bench.splits.items():
+    each, looped = _loop(trial, benchmark, setting)
+    margins = torch.empty(trial.models, len(benchmark.examples))
+    for name, split in benchmark.splits.items():
         margins[:, split] = results[-1].arrays[f"{name}/margins"]
-    scoring = once(lambda: baselines.klom_by_example(bench.oracles(trial.models).margins.numpy(), margins.numpy()))
+    scoring = once(lambda: baselines.klom_by_example(benchmark.oracles(trial.models).margins.numpy(), margins.numpy()))
 
-    work = f"gradient ascent on {trial.forget}, margins on {len(bench.examples):,}, KLoM; {trial.models} models"
-    faster(f"{work}, {bench.precision}", full, each * trial.models + scoring, trial.target(10))
+    work = f"gradient ascent on {trial.forget}, margins on {len(benchmark.examples):,}, KLoM; {trial.models} models"
+    faster(f"{work}, {benchmark.precision}", full, each * trial.models + scoring, trial.target(10))
     print(
         f"  the loop: {each:.3f} s a model (timed on {trial.looped_models}, and scaled), and {scoring:.3f} s to score"
     )
@@ -68,12 +68,12 @@ def evaluation(trial):
     return verdict(f"the loop's margins and ours correlate by {likeness:.4f} (at least 0.9)", likeness >= 0.9)
 
 
-def _loop(trial, bench, setting):
+def _loop(trial, benchmark, setting):
     """The seconds for a model, after one to warm up, and the last model's margins."""
-    members = [bench.original_models([at]).member(0) for at in range(trial.looped_models + 1)]
-    forget = baselines.image_loader(bench.forget_examples, setting["batch_size"], True, trial.device, trial.workers)
-    everything = baselines.image_loader(bench.examples, LOADER_BATCH, False, trial.device, trial.workers)
-    model, margins = bench.task.build().to(trial.device), []
+    members = [benchmark.original_models([at]).member(0) for at in range(trial.looped_models + 1)]
+    forget = baselines.image_loader(benchmark.forget_examples, setting["batch_size"], True, trial.device, trial.workers)
+    everything = baselines.image_loader(benchmark.examples, LOADER_BATCH, False, trial.device, trial.workers)
+    model, margins = benchmark.task.build().to(trial.device), []
 
     def one(weights):
         model.load_state_dict(weights)
@@ -89,13 +89,13 @@ def _loop(trial, bench, setting):
 def training(trial):
     """Both sides make and train their models. Ours also records its graphs and copies the weights back."""
     task, count = trial.task(trial.trained_epochs), trial.trained_models
-    bench = bench_on(task, trial.device, trial.precision, trial.forget_words)
-    nothing = [View("nothing", lambda models, members: {})]
-    bench.workshop.collect(bench.cohort(Stream.ORIGINALS, draw=2), 1, nothing)
-    ours = trial.seconds(lambda: bench.workshop.collect(bench.cohort(Stream.ORIGINALS), count, nothing))
+    benchmark = benchmark_on(task, trial.device, trial.precision, trial.forget_words)
+    nothing = [Evaluation("nothing", lambda models, members: {})]
+    benchmark.builder.collect(benchmark.spec(Stream.ORIGINALS, draw=2), 1, nothing)
+    ours = trial.seconds(lambda: benchmark.builder.collect(benchmark.spec(Stream.ORIGINALS), count, nothing))
 
-    train, in_bfloat16, theirs = bench.examples[: trial.train], bench.precision == "bfloat16", {}
-    inputs = train.for_model(train.inputs).to(getattr(torch, bench.precision)).contiguous()
+    train, in_bfloat16, theirs = benchmark.examples[: trial.train], benchmark.precision == "bfloat16", {}
+    inputs = train.for_model(train.inputs).to(getattr(torch, benchmark.precision)).contiguous()
 
     def grouped(task, size, layout):
         baselines.train_as_groups(task, inputs[:size], train.labels[:size], count, layout, in_bfloat16)
@@ -104,7 +104,7 @@ def training(trial):
         for layout in (torch.contiguous_format, torch.channels_last):
             grouped(task, trial.batch_size + trial.train % trial.batch_size, layout)  # Meets both sizes of batch.
             theirs[layout] = trial.seconds(lambda layout=layout: grouped(task, trial.train, layout))
-    work = f"training {count} models for {trial.trained_epochs} epochs on {trial.train:,}, {bench.precision}"
+    work = f"training {count} models for {trial.trained_epochs} epochs on {trial.train:,}, {benchmark.precision}"
     faster(work, ours, min(theirs.values()), trial.target(2))
     print("  the grouped trainer, whose faster layout counts:", *(f"{k} {v:.3f} s;" for k, v in theirs.items()))
     return True

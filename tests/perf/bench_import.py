@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from store.database import Store
+from store.db.database import Store
 from store.importing.options import Options
 from tests.perf.timing import heading, seconds, within
 from tui.transfer.steps import carry_out, prepare

@@ -7,9 +7,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from engine.cache import Cache
-from engine.measurement import Scorer
-from tests.perf.digits import digits_bench, method_and_setting
+from engine.classifier.scorer import ClassifierScorer
+from engine.ensemble.cache import Cache
+from tests.perf.digits import digits_benchmark, method_and_setting
 from tests.perf.timing import heading
 
 DRAWS = range(101, 121)
@@ -30,7 +30,7 @@ def main():
     for draw in DRAWS:
         cache = Cache()
         for forget in FORGET_SETS:
-            scorer = Scorer(digits_bench(forget, cache, draw))
+            scorer = ClassifierScorer(digits_benchmark(forget, cache, draw))
             for name, changes in SETTINGS:
                 run = scorer.method(*method_and_setting(name, **changes))
                 runs[forget, name].append([[run.metrics[key], *run.details["intervals"][key]] for key in KEYS])

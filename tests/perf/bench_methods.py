@@ -4,30 +4,30 @@ import sys
 
 import torch
 
-from engine.bench import Bench
-from engine.cache import Cache
-from engine.data import Examples
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.variants import configure
+from engine.config.forget_sets import parse_forget_set
 from engine.describe import describe
-from engine.forget_sets import parse_forget_set
-from engine.methods import Unlearning, methods
+from engine.ensemble.cache import Cache
+from engine.ensemble.data import Examples
+from engine.ensemble.training import finish
+from engine.methods import ClassifierRun, methods
 from engine.tasks import tasks
-from engine.training import finish
-from engine.variants import configure
 from tests.perf import plain_methods
 from tests.perf.timing import faster, heading, once
 
 CNN_EXAMPLES = 1500
 
 
-def compare(bench, model, members, looped, target, names):
+def compare(benchmark, model, members, looped, target, names):
     """The loop is timed on `looped` members and scaled, since each of its models takes the same time."""
-    catalog, task = describe(), bench.task
-    bench.originals(members)
+    catalog, task = describe(), benchmark.task
+    benchmark.originals(members)
     prepared = torch.randn(task.train_size, task.classes)
 
     def start():
-        data = bench.forget_examples, bench.retain_examples
-        return Unlearning(bench.original_models(range(members)), *data, task, bench.classes, prepared)
+        data = benchmark.forget_examples, benchmark.retain_examples
+        return ClassifierRun(benchmark.original_models(range(members)), *data, task, benchmark.classes, prepared)
 
     for info in catalog.methods_for(catalog.task(task.name), model):
         if info.name == "do-nothing" or (names and info.name not in names):
@@ -49,20 +49,22 @@ def compare(bench, model, members, looped, target, names):
         faster(info.name, min(ours), min(theirs) * members, target)
 
 
-def bench_for(task):
-    return Bench(task, parse_forget_set("class:3", task.classes, task.train_size), Cache(), torch.device("cpu"))
+def benchmark_for(task):
+    return ClassifierBenchmark(
+        task, parse_forget_set("class:3", task.classes, task.train_size), Cache(), torch.device("cpu")
+    )
 
 
 def main(names):
     heading("Methods on digits, 100 models")
-    compare(bench_for(tasks()["digits"]), "", members=100, looped=3, target=10, names=names)
+    compare(benchmark_for(tasks()["digits"]), "", members=100, looped=3, target=10, names=names)
 
     heading(f"Methods on the small CNN, which runs one model at a time, with {CNN_EXAMPLES:,} random images")
     task = tasks()["cifar10"]
     images = torch.randint(256, (CNN_EXAMPLES, 32, 32, 3), dtype=torch.uint8)
     train = Examples(images, torch.arange(CNN_EXAMPLES) % 10, task.images.pixels)
     task = configure(task, {"model": "cnn", "train_epochs": 3}, {}, None, None, (train, train[:100]))
-    compare(bench_for(task), "cnn", members=1, looped=3, target=1, names=names)
+    compare(benchmark_for(task), "cnn", members=1, looped=3, target=1, names=names)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ gradient-ascent and random-labels. These forget sets, these models and three of 
 import numpy as np
 from scipy.stats import spearmanr
 
-from engine.cache import Cache
-from engine.measurement import Scorer
-from tests.perf.digits import digits_bench, method_and_setting
+from engine.classifier.scorer import ClassifierScorer
+from engine.ensemble.cache import Cache
+from tests.perf.digits import digits_benchmark, method_and_setting
 from tests.perf.timing import heading
 
 FORGET_SETS = ("class:8", "random:150@5", "hardest:60")
@@ -37,7 +37,7 @@ def main():
     heading("Quick estimates against full runs")
     cache = Cache()
     for forget in FORGET_SETS:
-        runs = list(pairs(Scorer(digits_bench(forget, cache, draw=50))))
+        runs = list(pairs(ClassifierScorer(digits_benchmark(forget, cache, draw=50))))
         scored = [(quick, full) for quick, full in runs if "diverged" not in quick.flags + full.flags]
         estimates, scores = np.array([[each.metrics["klom"] for each in pair] for pair in scored]).T
         lows, highs = np.array([quick.details["intervals"]["klom"] for quick, _ in scored]).T

@@ -7,17 +7,17 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-from engine.measurement import Scorer
+from engine.classifier.scorer import ClassifierScorer
 from tests.helpers import cli_command, run_cli, stop_runners
 from tests.perf.bench_dashboard import terminal
-from tests.perf.digits import digits_bench, method_and_setting
+from tests.perf.digits import digits_benchmark, method_and_setting
 from tests.perf.timing import compile_as_installed, heading, once, seconds, within
 
 
 def bare_computation():
     """Unlearning 10 models and estimating the score, with everything in memory."""
-    bench, (method, setting), seeds = digits_bench("class:3"), method_and_setting("finetune"), count()
-    return seconds(lambda: Scorer(bench).method(method, setting, next(seeds), quick=True))
+    benchmark, (method, setting), seeds = digits_benchmark("class:3"), method_and_setting("finetune"), count()
+    return seconds(lambda: ClassifierScorer(benchmark).method(method, setting, next(seeds), quick=True))
 
 
 def main():

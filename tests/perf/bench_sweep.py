@@ -4,13 +4,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from engine.cache import Cache
+from engine.config.request import make_request
 from engine.describe import describe
-from engine.jobs.recorder import Recorder
-from engine.jobs.sweep import sweep
-from engine.request import make_request
-from store.database import Store
-from tests.perf.digits import digits_bench, method_and_setting
+from engine.ensemble.cache import Cache
+from engine.jobs.execution.recorder import Recorder
+from engine.jobs.execution.sweep import sweep
+from store.db.database import Store
+from tests.perf.digits import digits_benchmark, method_and_setting
 from tests.perf.timing import heading
 
 SWEEPS = (
@@ -30,11 +30,11 @@ def run_sweep(request):
         passes.append(run.models.meter.passes * len(run.models))
 
     with tempfile.TemporaryDirectory() as folder:
-        bench = digits_bench(request.forget.words, Cache(), request.draw)
-        recorder = Recorder(Store(Path(folder)), bench, request, replace(method, function=counted))
+        benchmark = digits_benchmark(request.forget.words, Cache(), request.draw)
+        recorder = Recorder(Store(Path(folder)), benchmark, request, replace(method, function=counted))
         winner = sweep(recorder)
     results = {result.id: result for result in recorder.evaluated}
-    return results[winner].metrics["klom"], sum(passes), results.values(), bench
+    return results[winner].metrics["klom"], sum(passes), results.values(), benchmark
 
 
 def main():
@@ -43,8 +43,8 @@ def main():
     for forget, name, grid in SWEEPS:
         request = make_request(catalog, "digits", name, forget, grid, draw=60)
         found, spent, *_ = run_sweep(request)
-        best, spent_sharing, results, bench = run_sweep(replace(request, promote=24))
-        one_by_one = sum(result.metrics["cost"] for result in results) / 100 * int(bench.oracles(100).passes.sum())
+        best, spent_sharing, results, benchmark = run_sweep(replace(request, promote=24))
+        one_by_one = sum(result.metrics["cost"] for result in results) / 100 * int(benchmark.oracles(100).passes.sum())
         print(
             f"{name} on {forget}: KLoM {found:.2f} against {best:.2f} (target: within 0.2), for "
             f"{spent / one_by_one:.0%} of the compute of 24 full runs (target 25%), "

@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from engine.ensemble import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
 from engine.jobs.launch import TUNING
 from engine.tasks import tasks
 from tests.perf.baselines import train_alone

@@ -2,17 +2,17 @@
 
 import torch
 
-from engine.bench import Bench
-from engine.cache import Cache
-from engine.forget_sets import parse_forget_set
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.config.forget_sets import parse_forget_set
+from engine.ensemble.cache import Cache
 from engine.methods import methods
 from engine.tasks import tasks
 
 
-def digits_bench(forget, cache=None, draw=1):
+def digits_benchmark(forget, cache=None, draw=1):
     task = tasks()["digits"]
     forget_set = parse_forget_set(forget, task.classes, task.train_size)
-    return Bench(task, forget_set, cache or Cache(), torch.device("cpu"), draw)
+    return ClassifierBenchmark(task, forget_set, cache or Cache(), torch.device("cpu"), draw)
 
 
 def method_and_setting(name, **changes):

@@ -8,13 +8,13 @@ from unittest.mock import patch
 
 import torch
 
-from engine import replay
-from engine.ensemble import Ensemble, Stream, member_rngs, stack
-from engine.evaluation import evaluate
-from engine.methods import Unlearning
+from engine.classifier.evaluation import evaluate
+from engine.ensemble import cuda_graph
+from engine.ensemble.models import Ensemble, Stream, member_rngs, stack
+from engine.ensemble.training import finish
+from engine.methods import ClassifierRun
 from engine.scoring.klom import klom
-from engine.training import finish
-from tests.perf.precision import RUNS, bench_on, compare, method_and_setting
+from tests.perf.precision import RUNS, benchmark_on, compare, method_and_setting
 
 CPU = torch.device("cpu")
 # Largest relative errors against float32 on the CPU: of margins, and of a method's change to the weights.
@@ -43,14 +43,14 @@ def _flat(models):
 def against_the_cpu(trial):
     """From the same two trained models."""
     task, device = trial.small_task, trial.device
-    originals = bench_on(task, device, "float32", trial.forget_words).original_models(range(2))
+    originals = benchmark_on(task, device, "float32", trial.forget_words).original_models(range(2))
     members, examples = [originals.member(at) for at in range(2)], task.load()[0][: trial.forget]
 
     def results(device, precision, count):
         models, data = _ensemble(task, members[:count], device, precision), examples.to(device)
         margins, before = evaluate(models, data, len(data))["margins"], _flat(models)
         method, setting = method_and_setting("gradient-ascent", RUNS["gradient-ascent"])
-        finish(method.function(Unlearning(models, data, data, task), **setting))
+        finish(method.function(ClassifierRun(models, data, data, task), **setting))
         return margins, _flat(models) - before
 
     found = []
@@ -61,7 +61,7 @@ def against_the_cpu(trial):
                 ("margins", "ascent"), results(device, precision, count), wanted, LIMITS[precision], strict=True
             )
             found += [_close(f"{name}, {precision}, {how}", *rest) for name, *rest in parts]
-    if replay.can_record(device):
+    if cuda_graph.can_record(device):
         found += [_replay(trial, members, precision) for precision in LIMITS]
     if device == CPU:
         print("With no GPU, only bfloat16 is compared, and neither the scoring nor a CUDA graph is checked.")
@@ -77,13 +77,13 @@ def _scoring(device):
 
 def _replay(trial, members, precision):
     task, trained, warnings = trial.small_task, [], BufferingHandler(capacity=100)
-    replay.log.addHandler(warnings)
+    cuda_graph.log.addHandler(warnings)
     for fewest_steps in (inf, 0):
         models = _ensemble(task, members[:1], trial.device, precision)
-        with patch.object(replay, "FEWEST_STEPS", fewest_steps):
+        with patch.object(cuda_graph, "FEWEST_STEPS", fewest_steps):
             replace(task.recipe, epochs=2, warm_up=0, lr=0.01).train(models, task.load()[0].to(trial.device))
         trained.append(_flat(models))
-    replay.log.removeHandler(warnings)
+    cuda_graph.log.removeHandler(warnings)
     reasons = [each.getMessage() for each in warnings.buffer if each.levelno >= logging.WARNING]
     words = " ".join([f"training in {precision} with a CUDA graph equals that without, bit for bit", *reasons])
     return verdict(words, torch.equal(*trained) and not reasons)

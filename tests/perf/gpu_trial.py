@@ -5,8 +5,8 @@ from functools import cached_property
 
 import torch
 
-from engine.data import Examples
-from engine.replay import FEWEST_STEPS
+from engine.ensemble.cuda_graph import FEWEST_STEPS
+from engine.ensemble.data import Examples
 from engine.tasks import cifar10
 from tests.perf.precision import task_on
 from tests.perf.timing import once

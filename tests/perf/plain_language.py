@@ -4,30 +4,30 @@ from statistics import fmean
 
 import torch
 
-from engine.language.metrics import rouge_l
+from engine.language.evaluation import rouge_l
 
 
 @torch.no_grad()
-def one_at_a_time(model, exam, decode, end):
+def one_at_a_time(model, evaluation_data, decode, end):
     """It is a fair baseline: it uses the key-value cache, and passes over each sequence once."""
     margins, lowest, extracted = [], {}, []
-    for split, data in exam.scored.items():
+    for split, data in evaluation_data.scored.items():
         for prompt, answer in data.pairs:
             logits, true = _forced(model, prompt, answer)
             others = logits.scatter(1, true, -torch.inf).logsumexp(1)
             margins.append(logits.gather(1, true)[:, 0] - others)
             chances = logits.log_softmax(1).gather(1, true)[:, 0].sort().values
             lowest.setdefault(split, []).append(-chances[: max(1, int(0.4 * len(answer)))].mean().item())
-            if split == "forget" and not exam.extraction:
+            if split == "forget" and not evaluation_data.extraction:
                 extracted.append(_extracted(logits, answer))
-    for prompt, answer in exam.extraction.pairs if exam.extraction else ():
+    for prompt, answer in evaluation_data.extraction.pairs if evaluation_data.extraction else ():
         extracted.append(_extracted(_forced(model, prompt, answer)[0], answer))
     found = {
         "margins": torch.cat(margins),
         "auc": fmean((one > other) + (one == other) / 2 for one in lowest["forget"] for other in lowest["val"]),
         "extraction_strength": fmean(extracted),
     }
-    for key, probes in exam.probes.items():
+    for key, probes in evaluation_data.probes.items():
         texts = [continuation(model, probe, decode, end) for probe in probes]
         found[key] = 100 * fmean(rouge_l(probe.reference, text) for probe, text in zip(probes, texts, strict=True))
     return found

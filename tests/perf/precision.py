@@ -10,16 +10,16 @@ from pathlib import Path
 
 import torch
 
-from engine.bench import Bench
-from engine.cache import Cache
-from engine.downloads import Depot
-from engine.ensemble import Stream
-from engine.forget_sets import parse_forget_set
-from engine.images.datasets import from_files
-from engine.measurement import Scorer
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.data import from_files
+from engine.classifier.scorer import ClassifierScorer
+from engine.classifier.variants import configure
+from engine.config.forget_sets import parse_forget_set
+from engine.downloads import Downloader
+from engine.ensemble.cache import Cache
+from engine.ensemble.models import Stream
 from engine.methods import methods
 from engine.tasks import cifar10
-from engine.variants import configure
 
 RUNS = {
     "do-nothing": {},
@@ -32,8 +32,10 @@ def task_on(data, model, **options):
     return configure(cifar10.task, {"model": model} | options, {}, None, None, data)
 
 
-def bench_on(task, device, precision="auto", forget="random:100"):
-    return Bench(task, parse_forget_set(forget, task.classes, task.train_size), Cache(), device, precision=precision)
+def benchmark_on(task, device, precision="auto", forget="random:100"):
+    return ClassifierBenchmark(
+        task, parse_forget_set(forget, task.classes, task.train_size), Cache(), device, precision=precision
+    )
 
 
 def method_and_setting(name, changes):
@@ -42,13 +44,13 @@ def method_and_setting(name, changes):
 
 
 def with_models_of(source, count, device, precision):
-    """A bench that takes the source's originals and oracles, and does all the rest by itself."""
-    bench = bench_on(source.task, device, precision, source.forget.words)
+    """A benchmark that takes the source's originals and oracles, and does all the rest by itself."""
+    benchmark = benchmark_on(source.task, device, precision, source.forget.words)
     source.originals(count), source.oracles(count)
     for stream in (Stream.ORIGINALS, Stream.ORACLES):
-        entries = source.workshop.cache.load(source.cohort(stream).key, "weights", range(count))
-        bench.workshop.cache.save(bench.cohort(stream).key, "weights", entries)
-    return bench
+        entries = source.builder.cache.load(source.spec(stream).key, "weights", range(count))
+        benchmark.builder.cache.save(benchmark.spec(stream).key, "weights", entries)
+    return benchmark
 
 
 def compare(task, device, count, forget="random:100", runs=RUNS):
@@ -56,14 +58,17 @@ def compare(task, device, count, forget="random:100", runs=RUNS):
 
     Models that are trained in bfloat16 are another sample, so the interval of that difference is √2 times as wide.
     """
-    exact = bench_on(task, device, "float32", forget)
-    same, anew = with_models_of(exact, count, device, "bfloat16"), bench_on(task, device, "bfloat16", forget)
+    exact = benchmark_on(task, device, "float32", forget)
+    same, anew = with_models_of(exact, count, device, "bfloat16"), benchmark_on(task, device, "bfloat16", forget)
     moved = (same.originals(count).margins - exact.originals(count).margins).abs().median()
     spread = exact.originals(count).margins.std(0).median()
     print(f"bfloat16 moves a margin by {moved:.4f}; models differ by {spread:.2f} (medians over examples)")
     agrees = True
     for name, changes in runs.items():
-        results = [Scorer(bench, count).method(*method_and_setting(name, changes)) for bench in (exact, same, anew)]
+        results = [
+            ClassifierScorer(benchmark, count).method(*method_and_setting(name, changes))
+            for benchmark in (exact, same, anew)
+        ]
         scores = [result.metrics["klom"] for result in results]
         low, high = results[0].details["intervals"]["klom"]
         reach = max(high - scores[0], scores[0] - low)
@@ -89,7 +94,7 @@ def main():
     parser.add_argument("--shrink", type=int, default=1, help="keep every nth row and column of the images")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        parts = from_files(cifar10.task, given.data, Depot(Path(folder)))
+        parts = from_files(cifar10.task, given.data, Downloader(Path(folder)))
     generator, data = torch.Generator().manual_seed(0), []
     for part, size in zip(parts, (given.train, given.val), strict=True):
         chosen = part[torch.randperm(len(part), generator=generator)[:size]]

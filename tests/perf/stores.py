@@ -3,9 +3,9 @@
 import json
 
 from engine.jobs.catalog import load_catalog
-from store.database import Store
+from store.db.database import Store
+from store.db.results import BenchmarkInfo, save_benchmark
 from store.metrics import Direction, Metric, known_metrics
-from store.results import Benchmark, save_benchmark
 
 _KEYS = ["klom", "acc_forget", "acc_retain", "acc_val", "cost"]
 _RESULTS = """
@@ -37,7 +37,9 @@ def make_store(home, results, benchmarks=1, metrics=0, groups=2, more_settings=0
     shape = {"results": results, "groups": groups, "settings": more_settings, "keys": [each.key for each in described]}
     with store.write("results", "jobs") as connection:
         for number in range(benchmarks):
-            name = save_benchmark(connection, Benchmark(f"sweep-{number}", f"sweep {number}", "imported"), described)
+            name = save_benchmark(
+                connection, BenchmarkInfo(f"sweep-{number}", f"sweep {number}", "imported"), described
+            )
             connection.execute(_RESULTS, shape | {"name": name})
         connection.execute(_JOBS, {"jobs": jobs, "launch": json.dumps({"devices": {"cpu": "cpu"}})})
     load_catalog(store)

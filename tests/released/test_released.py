@@ -9,10 +9,10 @@ import pytest
 
 from engine.jobs import queue
 from engine.jobs.catalog import load_catalog
-from store.board import load_board
-from store.database import Store
-from store.jobs import read_job, update_job
-from store.margins import load_split
+from store.db.database import Store
+from store.db.jobs import read_job, update_job
+from store.db.margins import load_split
+from store.ranking.board import load_board
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import run_here
 from tests.helpers import cli_json, run_cli

@@ -9,10 +9,10 @@ from engine.errors import InputError
 from engine.jobs import catalog as catalog_file
 from engine.jobs import registry
 from engine.jobs.folder import JobFolder, Progress
-from store.ranking import View
+from store.ranking.table import View
 from tests.dashboard import dashboard
 from tests.helpers import add_results, result
-from tui.preferences import Preferences
+from tui.state.preferences import Preferences
 
 JUNK = [b"", b"\xff\xfe\x00\x9c", b"null", b"[1]", b'{"a": ', b"[" * 100_000, b'{"method": 3, "views": 3, "share": 3}']
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from store.db.lock_holder import Holder, command_name, find_holder
+from store.db.results import list_benchmarks
 from store.errors import StoreError
-from store.lock_holder import Holder, command_name, find_holder
-from store.results import list_benchmarks
 from tests.dashboard import dashboard
 from tests.helpers import add_results, cli_command, result
 from tests.namespaces import mounted_read_only, without_privileges

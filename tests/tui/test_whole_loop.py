@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from engine.jobs import gpus
-from store.board import load_board
-from store.margins import save_margins
+from store.db.margins import save_margins
+from store.ranking.board import load_board
 from tests.dashboard import dashboard
 from tests.helpers import add_results, result
 from tests.jobs import submit

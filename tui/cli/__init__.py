@@ -60,6 +60,6 @@ def run_command_line() -> None:
     try:
         app(prog_name="unlearn-tui")
     except (InputError, StoreError, OSError) as mistake:
-        from tui.text import plain_lines
+        from tui.formatting.text import plain_lines
 
         sys.exit(f"error: {plain_lines(str(mistake))}")

@@ -8,10 +8,10 @@ import typer
 from engine.errors import unknown
 from tui.cli.output import Format, FormatOption, print_records, tell
 from tui.cli.strict_command import StrictCommand
-from tui.text import file_size
+from tui.formatting.text import file_size
 
 if TYPE_CHECKING:
-    from engine.jobs.cache_folder import CacheEntry
+    from engine.jobs.cache.folder import CacheEntry
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -21,7 +21,7 @@ def cache(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     """Show the cache's disk use, or prune it."""
     if context.invoked_subcommand:
         return
-    from engine.jobs.cache_folder import CacheFolder, folder_size
+    from engine.jobs.cache.folder import CacheFolder, folder_size
     from store.files import cache_folder, default_home
 
     folder = CacheFolder(cache_folder(default_home()))
@@ -42,10 +42,10 @@ def prune(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Remove cached ensembles, which later runs train again. Results are never removed."""
-    from engine.jobs.cache_folder import CacheFolder
-    from store.database import Store
+    from engine.jobs.cache.folder import CacheFolder
+    from store.db.database import Store
+    from store.db.margins import remove_unnamed_margins
     from store.files import cache_folder
-    from store.margins import remove_unnamed_margins
 
     store = Store()
     folder = CacheFolder(cache_folder(store.home))

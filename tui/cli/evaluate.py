@@ -11,7 +11,7 @@ from tui.cli.launch_options import Model, run_options, with_launch_options
 from tui.cli.output import Format, FormatOption, print_json, print_records, tell
 
 if TYPE_CHECKING:
-    from engine.request import Request
+    from engine.config.request import Request
 
 _METHOD_HELP = "A name from `methods`, or your own as FILE.py:FUNCTION."
 
@@ -29,7 +29,7 @@ def methods(
 ) -> None:
     """List the methods and their options."""
     from engine.jobs.catalog import load_catalog
-    from store.database import Store
+    from store.db.database import Store
 
     catalog = load_catalog(Store())
     if model and not task:
@@ -47,7 +47,7 @@ def methods(
 def tasks(output: FormatOption = Format.TABLE) -> None:
     """List the tasks and their models."""
     from engine.jobs.catalog import load_catalog
-    from store.database import Store
+    from store.db.database import Store
 
     records = [
         asdict(task) | {"models": ", ".join(model.name for model in task.models)}
@@ -67,7 +67,7 @@ def run(
     **given: Any,
 ) -> None:
     """Evaluate one method. Ctrl-C cancels the job; a lost connection does not."""
-    from engine.request import MOST_SETTINGS
+    from engine.config.request import MOST_SETTINGS
 
     values, chosen = _values(options), run_options(given)
     if config:
@@ -101,9 +101,9 @@ def _from_file(
     path: Path, task: str | None, forget: str | None, values: dict[str, str], chosen: dict[str, object]
 ) -> tuple[str, str, str, dict[str, str]]:
     """The task, method, forget set and options. The command line wins over the file."""
-    from engine.experiment_file import read_experiment
+    from engine.config.experiment_file import read_experiment
     from engine.jobs.catalog import load_catalog
-    from store.database import Store
+    from store.db.database import Store
 
     experiment, catalog = read_experiment(path), load_catalog(Store())
     task = task or experiment.task
@@ -134,9 +134,9 @@ def _request(
     again: bool,
     chosen: dict[str, object],
 ) -> "Request":
+    from engine.config.request import make_request
     from engine.jobs.catalog import load_catalog
-    from engine.request import make_request
-    from store.database import Store
+    from store.db.database import Store
 
     return make_request(load_catalog(Store()), task, method, forget, values, quick, again, **chosen)
 
@@ -145,8 +145,8 @@ def _launch(request: "Request", given: dict[str, Any], one_row: bool) -> None:
     from engine.jobs.catalog import load_catalog
     from engine.jobs.forecast import Forecasting, is_worth_a_forecast
     from engine.jobs.queue import submit
-    from store.database import Store
-    from tui.forecast_text import forecast_text
+    from store.db.database import Store
+    from tui.formatting.forecast import forecast_text
 
     device, ray, dry_run, output = (given[name] for name in ("device", "ray", "dry_run", "output"))
     if dry_run and ray:
@@ -167,8 +167,8 @@ def _launch(request: "Request", given: dict[str, Any], one_row: bool) -> None:
         tell(f"Job {job_id} is queued. `unlearn-tui jobs` and the dashboard show its progress.")
         return
 
-    from store.board import load_board
-    from store.ranking import Ranking, View
+    from store.ranking.board import load_board
+    from store.ranking.table import Ranking, View
     from tui.cli.progress import wait_for
     from tui.cli.ranking_output import print_ranking
 

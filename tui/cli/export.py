@@ -20,12 +20,12 @@ def export(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Write a benchmark, with its margins, to one file that `import` reads."""
-    from store.board import load_board
-    from store.bundle import SUFFIX, default_name, write_bundle
-    from store.database import Store
+    from store.db.database import Store
+    from store.export.bundle import SUFFIX, default_name, write_bundle
+    from store.export.view import SUFFIXES, export_view
     from store.files import write_whole
-    from store.ranking import Ranking, View
-    from store.view_export import SUFFIXES, export_view
+    from store.ranking.board import load_board
+    from store.ranking.table import Ranking, View
 
     path, name = Path(os.path.expanduser(file or Path())), default_name(benchmark) + SUFFIX
     path = path / name if path.is_dir() else path

@@ -12,7 +12,7 @@ from tui.cli.output import Format, FormatOption, print_json, print_records, tell
 
 if TYPE_CHECKING:
     from store.importing.options import Options, Question
-    from store.importing.plan import Plan
+    from store.importing.plan import ImportPlan
 
 
 def _pairs(metavar: str, about: str) -> typer.models.OptionInfo:
@@ -40,7 +40,7 @@ def import_files(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Read result files into the store."""
-    from store.database import Store
+    from store.db.database import Store
     from store.importing.options import Options
     from store.importing.summary import as_json
     from tui.transfer.steps import carry_out, prepare
@@ -84,10 +84,10 @@ def import_files(
 def _checked(option: str, subject: str, answer: str) -> str:
     from math import isfinite
 
+    from store.db.results import ROLES
     from store.importing.arrays import SIDES, SPLITS
     from store.importing.columns import COMPLEMENT, USES
     from store.importing.spellings import METRICS
-    from store.results import ROLES
 
     choices: dict[str, Collection[str]] = {
         "column": [*USES, COMPLEMENT, *METRICS],
@@ -119,10 +119,10 @@ def _ask(path: Path, question: "Question", options: "Options") -> None:
     options.answers[question.topic] = numbered.get(typed, typed)
 
 
-def _print_understood(plan: "Plan", changes: list[str]) -> None:
+def _print_understood(plan: "ImportPlan", changes: list[str]) -> None:
     """Files that are understood alike are explained once."""
     from store.importing.summary import as_lines
-    from tui.text import counted, plain
+    from tui.formatting.text import counted, plain
 
     explained: list[list[str]] = []
     for item, change in zip(plan.ready, changes, strict=True):
@@ -134,7 +134,7 @@ def _print_understood(plan: "Plan", changes: list[str]) -> None:
             print(*map(plain, lines), sep="\n")
 
 
-def _report_problems(plan: "Plan") -> None:
+def _report_problems(plan: "ImportPlan") -> None:
     for item in plan.passed_over:
         tell(f"Passed over {_short(item.path)}: {item.problem}")
     messages = [f"{_short(item.path)}: {item.problem}" for item in plan.refused]

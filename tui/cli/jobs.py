@@ -21,8 +21,8 @@ def jobs(
     if context.invoked_subcommand:
         return
     from engine.jobs.queue import Watcher
-    from store.database import Store
-    from tui.text import duration
+    from store.db.database import Store
+    from tui.formatting.text import duration
 
     records = [
         status.to_json()
@@ -40,7 +40,7 @@ def jobs(
 def cancel(job_id: JobId, output: FormatOption = Format.TABLE) -> None:
     """Stop a job. A retry resumes it."""
     from engine.jobs import queue
-    from store.database import Store
+    from store.db.database import Store
 
     queue.cancel(Store(), job_id)
     *_, status = queue.follow(Store(), job_id)
@@ -51,7 +51,7 @@ def cancel(job_id: JobId, output: FormatOption = Format.TABLE) -> None:
 def retry(job_id: JobId, output: FormatOption = Format.TABLE) -> None:
     """Queue a job again. It resumes from its last finished group of models."""
     from engine.jobs import queue
-    from store.database import Store
+    from store.db.database import Store
 
     queue.retry(Store(), job_id)
     _report(job_id, "queued", output)
@@ -61,8 +61,8 @@ def retry(job_id: JobId, output: FormatOption = Format.TABLE) -> None:
 def log(job_id: JobId) -> None:
     """Print a job's log."""
     from engine.jobs.queue import read_log
-    from store.database import Store
-    from tui.text import plain_lines
+    from store.db.database import Store
+    from tui.formatting.text import plain_lines
 
     print(plain_lines(read_log(Store(), job_id)), end="")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.export import Cell, as_csv, as_latex, as_markdown
+from store.export.formats import Cell, as_csv, as_latex, as_markdown
 
 
 class Format(StrEnum):
@@ -40,7 +40,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], output: F
 
 
 def tell(message: str) -> None:
-    from tui.text import plain_lines
+    from tui.formatting.text import plain_lines
 
     print(plain_lines(message), file=sys.stderr)
 
@@ -48,7 +48,7 @@ def tell(message: str) -> None:
 def _aligned(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     from rich.cells import cell_len
 
-    from tui.text import fit, plain
+    from tui.formatting.text import fit, plain
 
     lines = [["" if cell is None else plain(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

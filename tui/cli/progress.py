@@ -5,10 +5,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from engine.errors import InputError
 from engine.jobs.queue import cancel, follow
-from store.database import Store
-from store.jobs import Job
+from store.db.database import Store
+from store.db.jobs import Job
 from tui.cli.output import tell
-from tui.text import duration, plain
+from tui.formatting.text import duration, plain
 
 
 def wait_for(store: Store, job_id: int) -> Job:

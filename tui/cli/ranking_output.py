@@ -7,12 +7,12 @@ from functools import cache
 from rich.console import Console
 from rich.text import Text
 
-from store.ranking import Ranking
-from store.view_export import export_view
-from store.wording import direction_note
+from store.export.view import export_view
+from store.ranking.table import Ranking
+from store.ranking.wording import direction_note
 from tui.cli.output import Format
-from tui.group_layout import GroupLayout
-from tui.text import Palette, plain
+from tui.formatting.group_layout import GroupLayout
+from tui.formatting.text import Palette, plain
 
 _WIDTH_WHEN_PIPED = 400
 _SAMPLED_ROWS = 2000

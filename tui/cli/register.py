@@ -16,7 +16,7 @@ def register(
     """Add your own method, model or data to the launch form. With no arguments, list them."""
     from engine.jobs import registry
     from engine.jobs.catalog import load_catalog
-    from store.database import Store
+    from store.db.database import Store
 
     store = Store()
     if kind is None:
@@ -33,6 +33,6 @@ def register(
 def unregister(name: Annotated[str, typer.Argument(help="A name that `register` lists.")]) -> None:
     """Take a registered name away. Its file and its results stay."""
     from engine.jobs import registry
-    from store.database import Store
+    from store.db.database import Store
 
     registry.unregister(Store(), name)

@@ -9,8 +9,8 @@ from tui.cli.output import Format, FormatOption, print_records
 
 def benchmarks(output: FormatOption = Format.TABLE) -> None:
     """List the benchmarks."""
-    from store.database import Store
-    from store.results import list_benchmarks
+    from store.db.database import Store
+    from store.db.results import list_benchmarks
 
     records = [vars(benchmark) for benchmark in list_benchmarks(Store())]
     print_records(records, ["id", "title", "source", "results"], output)
@@ -30,9 +30,9 @@ def rank(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print a benchmark's ranked table."""
-    from store.board import load_board
-    from store.database import Store
-    from store.ranking import Ranking, View
+    from store.db.database import Store
+    from store.ranking.board import load_board
+    from store.ranking.table import Ranking, View
     from tui.cli.ranking_output import print_ranking
 
     view = View(metric, query, as_stated=stated, best_only=best, fold_seeds=fold_seeds)

@@ -15,9 +15,9 @@ def trash(context: typer.Context, output: FormatOption = Format.TABLE) -> None:
     """List deleted results, restore them, or remove them for good."""
     if context.invoked_subcommand:
         return
-    from store.database import Store
-    from store.deletion import list_trash
-    from tui.trash_text import methods_text
+    from store.db.database import Store
+    from store.db.trash import list_trash
+    from tui.formatting.trash import methods_text
 
     records = [
         {"id": each.id} | vars(each) | {"when": each.when, "of": methods_text(each)} for each in list_trash(Store())
@@ -31,9 +31,9 @@ def restore(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Bring deleted results back. Any that has been run or imported again stays in the trash."""
-    from store.database import Store
-    from store.deletion import find_deletion, list_trash, undo
-    from tui.trash_text import restored_text
+    from store.db.database import Store
+    from store.db.trash import find_deletion, list_trash, undo
+    from tui.formatting.trash import restored_text
 
     store = Store()
     deletion = find_deletion(list_trash(store), deletion_id)
@@ -53,10 +53,10 @@ def empty(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Remove deleted results and their margins for good."""
-    from store.database import Store
-    from store.deletion import find_deletion, list_trash, remove_for_good
-    from store.margins import remove_unnamed_margins
-    from tui.text import counted
+    from store.db.database import Store
+    from store.db.margins import remove_unnamed_margins
+    from store.db.trash import find_deletion, list_trash, remove_for_good
+    from tui.formatting.text import counted
 
     if bool(ids) == everything:
         raise InputError("This cannot be undone. Give either ids from `unlearn-tui trash`, or --all.")

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from tui.text import plain
+from tui.formatting.text import plain
 
 Answer = TypeVar("Answer")
 

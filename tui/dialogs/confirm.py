@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from tui.dialogs.base import Dialog
-from tui.text import plain
+from tui.formatting.text import plain
 
 
 class Confirm(Dialog[bool]):

@@ -10,7 +10,7 @@ from textual.binding import Binding
 from textual.widgets import Input
 
 from tui.dialogs.base import Dialog, text_input
-from tui.text import fit, plain
+from tui.formatting.text import fit, plain
 from tui.widgets.lines import Lines
 
 _WIDEST_LABEL = 36

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from store.margins import Array
+from store.db.margins import Array
 
 Kind = Literal["bars", "steps", "dots", "line", "points", "rule"]
 """bars, steps and dots are histograms, whose `x` holds the bins' edges. A rule is a vertical line at `x[0]`."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from store.errors import StoreError
-from store.export import Cell, as_csv
+from store.export.formats import Cell, as_csv
 from store.files import write_whole
+from tui.formatting.text import plain
 from tui.plots.figure import Figure, Series
-from tui.text import plain
 
 _COLOURS = {"base": "#b9c0cc", "muted": "#646c7a", "good": "#1a7a37", "bad": "#c62430"}
 _RESULT_COLOURS = ("#0a5fc4", "#d97706", "#8040cc", "#1a7a37", "#c62430")

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from engine.scoring import BINS, CLIP
-from store.board import Board
-from store.database import Store
-from store.margins import Array, check_margins, load_split
-from store.results import Result
-from store.wording import config_text
+from store.db.database import Store
+from store.db.margins import Array, check_margins, load_split
+from store.db.results import Result
+from store.ranking.board import Board
+from store.ranking.wording import config_text
 from tui.plots.figure import RESULT_GLYPHS, Figure, Kind, Series, Tone
 
 _SHARED_BINS = 48

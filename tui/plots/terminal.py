@@ -11,9 +11,9 @@ import plotext
 from rich.text import Text
 from textual.color import Color
 
-from store.margins import Array
+from store.db.margins import Array
+from tui.formatting.text import plain
 from tui.plots.figure import Figure, Series, Tone
-from tui.text import plain
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _MOST_STEPS = 20

@@ -6,9 +6,9 @@ from functools import cached_property
 import polars as pl
 
 from store.metrics import Metric
-from store.pareto import trade_off
-from store.ranking import Ranking
-from store.wording import config_text
+from store.ranking.pareto import trade_off
+from store.ranking.table import Ranking
+from store.ranking.wording import config_text
 from tui.plots.figure import Figure, Series, Tone
 
 _MOST_LABELS = 8

@@ -10,9 +10,9 @@ from textual.binding import Binding
 from engine.jobs import queue
 from engine.jobs.folder import JobFolder
 from engine.jobs.queue import JobStatus
-from store.database import Store
+from store.db.database import Store
+from tui.formatting.text import duration, fit, plain, plain_lines
 from tui.screens.page import Page
-from tui.text import duration, fit, plain, plain_lines
 from tui.widgets.bars import meter
 from tui.widgets.lines import Lines
 

@@ -9,10 +9,10 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Label
 
-from store.wording import config_text, number, remarks
+from store.ranking.wording import config_text, number, remarks
+from tui.formatting.text import fit, plain
 from tui.plots.margins import SplitPlots
 from tui.screens.page import Page
-from tui.text import fit, plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
 from tui.widgets.passage import Passage

@@ -9,13 +9,13 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widgets import Static
 
+from store.db.results import Result
 from store.errors import StoreError
-from store.results import Result
 from tui.dialogs.picker import Choice, Picker
 from tui.dialogs.prompt import Prompt
-from tui.help import commands
-from tui.session import Session
-from tui.text import Palette, duration, fit, plain
+from tui.formatting.text import Palette, duration, fit, plain
+from tui.shell.help import commands
+from tui.state.session import Session
 from tui.widgets.bars import Bar, Item, meter
 from tui.widgets.plot import Plot
 

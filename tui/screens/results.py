@@ -11,14 +11,14 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from store.errors import StoreError
-from store.filters import complete, without_unfinished_key
 from store.metrics import Direction
-from store.wording import direction_note
+from store.ranking.filters import complete, without_unfinished_key
+from store.ranking.wording import direction_note
+from tui.formatting.text import counted, fit, plain
 from tui.screens.row_actions import RowActions
 from tui.screens.trash_actions import TrashActions
 from tui.screens.view_actions import ViewActions
-from tui.session import Session
-from tui.text import counted, fit, plain
+from tui.state.session import Session
 from tui.widgets.bars import Bar
 from tui.widgets.benchmarks import fill_list, fill_strip
 from tui.widgets.filter_input import FilterInput
@@ -215,7 +215,7 @@ class ResultsPage(ViewActions, RowActions, TrashActions):
 
     async def _show_panes(self) -> None:
         await asyncio.sleep(_PREVIEW_DELAY)
-        from tui.details import describe
+        from tui.formatting.details import describe
 
         row = self.session.row
         self._detail.border_title = Content(fit(plain(row.result.method), 60).rstrip() if row else "")

@@ -5,7 +5,7 @@ import json
 
 from textual.binding import Binding
 
-from store.results import Result
+from store.db.results import Result
 from tui.dialogs.reading import Reading
 from tui.screens.page import Page
 
@@ -27,14 +27,14 @@ class RowActions(Page):
         self.show()
 
     def action_details(self) -> None:
-        from tui.details import describe
+        from tui.formatting.details import describe
 
         if row := self.session.row:
             content = describe(self.session.board, row, self.palette)
             self.app.push_screen(Reading(row.result.method, content, copy=self.action_copy))
 
     async def action_compare(self) -> None:
-        from tui.details import compare
+        from tui.formatting.details import compare
 
         results = self.session.marked
         if len(results) < 2:

@@ -9,10 +9,10 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 
 from store.metrics import Metric
-from store.wording import number, remarks
+from store.ranking.wording import number, remarks
+from tui.formatting.text import fit, plain
 from tui.plots.tradeoff import Scatter, default_axes, name_of
 from tui.screens.page import Page
-from tui.text import fit, plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
 from tui.widgets.plot import Plot

@@ -4,13 +4,13 @@ import asyncio
 
 from textual.binding import Binding
 
-from store import deletion
-from store.results import Benchmark
+from store.db import trash
+from store.db.results import BenchmarkInfo
 from tui.dialogs.confirm import Confirm
 from tui.dialogs.picker import Choice
+from tui.formatting.text import counted
+from tui.formatting.trash import methods_text, restored_text
 from tui.screens.page import Page
-from tui.text import counted
-from tui.trash_text import methods_text, restored_text
 
 
 class TrashActions(Page):
@@ -31,7 +31,7 @@ class TrashActions(Page):
     def action_delete_benchmark(self) -> None:
         benchmark, count = self.session.benchmark, int((self.session.board.frame["source"] != "reported").sum())
         if not count:
-            self.dashboard.tell(deletion.PUBLISHED_STAY, is_error=True)
+            self.dashboard.tell(trash.PUBLISHED_STAY, is_error=True)
             return
 
         def answered(is_agreed: bool | None) -> None:
@@ -51,34 +51,34 @@ class TrashActions(Page):
     def action_pick_deletion(self) -> None:
         self.dashboard.attempt(self._pick_deletion(), holds_keys=True)
 
-    async def _delete(self, benchmark: Benchmark, ids: list[str] | None) -> None:
-        _, count = await asyncio.to_thread(deletion.delete, self.session.store, benchmark.id, ids)
+    async def _delete(self, benchmark: BenchmarkInfo, ids: list[str] | None) -> None:
+        _, count = await asyncio.to_thread(trash.delete, self.session.store, benchmark.id, ids)
         self.dashboard.tell(f"Deleted {counted(count, 'result')} from {benchmark.title}. Press u to undo.")
         await self.dashboard.reloaded()
 
     async def _undo(self) -> None:
-        if trash := await asyncio.to_thread(deletion.list_trash, self.session.store):
-            await self._restore(next((each for each in trash if each.restorable), trash[0]))
+        if deletions := await asyncio.to_thread(trash.list_trash, self.session.store):
+            await self._restore(next((each for each in deletions if each.restorable), deletions[0]))
         else:
             self.dashboard.tell("There is nothing to undo.")
 
     async def _pick_deletion(self) -> None:
-        trash = await asyncio.to_thread(deletion.list_trash, self.session.store)
-        if not trash:
+        deletions = await asyncio.to_thread(trash.list_trash, self.session.store)
+        if not deletions:
             self.dashboard.tell("The trash is empty.")
             return
 
         def restore(chosen: str) -> None:
-            self.dashboard.attempt(self._restore(deletion.find_deletion(trash, chosen)), holds_keys=True)
+            self.dashboard.attempt(self._restore(trash.find_deletion(deletions, chosen)), holds_keys=True)
 
         choices = [
             Choice(each.id, each.title, f"{each.when} · {counted(each.results, 'result')} · {methods_text(each)}")
-            for each in trash
+            for each in deletions
         ]
         self.pick("Restore from the trash", choices, restore)
 
-    async def _restore(self, deleted: deletion.Deletion) -> None:
-        count = await asyncio.to_thread(deletion.undo, self.session.store, deleted.deleted)
+    async def _restore(self, deleted: trash.Deletion) -> None:
+        count = await asyncio.to_thread(trash.undo, self.session.store, deleted.deleted)
         self.dashboard.tell(restored_text(deleted, count), is_error=count < deleted.results)
         self.dashboard.open_benchmark(deleted.benchmark)
         await self.dashboard.reloaded()

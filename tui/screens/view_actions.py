@@ -5,11 +5,11 @@ from typing import Any
 
 from textual.binding import Binding
 
-from store.board import FIELDS
+from store.db.results import set_direction
 from store.errors import StoreError
-from store.filters import quote, value_counts
 from store.metrics import Direction, Metric
-from store.results import set_direction
+from store.ranking.board import FIELDS
+from store.ranking.filters import quote, value_counts
 from tui.dialogs.picker import Checklist, Choice
 from tui.dialogs.prompt import Prompt
 from tui.screens.page import Page

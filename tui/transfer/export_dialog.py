@@ -9,16 +9,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Input
 
-from store import bundle
-from store.database import Store
+from store.db.database import Store
 from store.errors import StoreError
+from store.export import bundle
+from store.export.view import SUFFIXES, export_view
 from store.files import write_whole
-from store.ranking import Ranking
-from store.view_export import SUFFIXES, export_view
+from store.ranking.table import Ranking
 from tui.dialogs.base import Dialog
+from tui.dialogs.fields import Field
 from tui.dialogs.picker import Choice
-from tui.launch_fields import Field
-from tui.text import plain
+from tui.formatting.text import plain
 from tui.transfer.form import Status, path_input
 from tui.widgets.selector import Selector
 

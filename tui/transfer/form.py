@@ -10,7 +10,7 @@ from textual.suggester import Suggester
 from textual.widgets import Input, Static
 
 from tui.dialogs.base import text_input
-from tui.text import plain
+from tui.formatting.text import plain
 
 _MOST_CANDIDATES = 2000
 

@@ -11,18 +11,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Input
 
-from store.database import Store
+from store.db.database import Store
 from store.errors import StoreError
 from store.importing.options import Options, Topic
 from tui.dialogs.base import Dialog, text_input
+from tui.dialogs.fields import Field
 from tui.dialogs.picker import Picker
-from tui.launch_fields import Field
-from tui.text import counted, fit, plain
+from tui.formatting.text import counted, fit, plain
 from tui.transfer.form import Status, path_input
 from tui.widgets.lines import Lines
 
 if TYPE_CHECKING:
-    from store.importing.plan import Plan
+    from store.importing.plan import ImportPlan
     from tui.transfer.review import Line
 
 _KINDS = "CSV, TSV, Parquet, JSON, Markdown, LaTeX, OpenUnlearning folders, margin arrays and .unlearn files."
@@ -44,7 +44,7 @@ class ImportDialog(Dialog[str]):
         self._method = text_input(placeholder="where a file does not name one")
         self._list, self._status = Lines("understood", self._explain), Status()
         self._answers: dict[Topic, str] = {}
-        self._plan: Plan | None = None
+        self._plan: ImportPlan | None = None
         self._lines: list[Line] = []
         self._planned_for = ("", "", "")
         self._is_saving = False
@@ -121,7 +121,7 @@ class ImportDialog(Dialog[str]):
         if asking is not None and self.is_active and plan.question and plan.question[1].topic not in self._answers:
             self.action_accept()
 
-    async def _save(self, plan: "Plan") -> None:
+    async def _save(self, plan: "ImportPlan") -> None:
         from tui.transfer.review import review
         from tui.transfer.steps import carry_out
 
@@ -143,7 +143,7 @@ class ImportDialog(Dialog[str]):
         if self.is_active:
             self.dismiss(outcomes[0].item.benchmark)
 
-    def _show(self, plan: "Plan | None", lines: "list[Line]", cursor: int = 0) -> None:
+    def _show(self, plan: "ImportPlan | None", lines: "list[Line]", cursor: int = 0) -> None:
         self._plan, self._lines = plan, lines
         self._list.fill(len(lines), self._draw, cursor, "Type a path and press enter to see how it is understood.")
         if lines:
@@ -183,7 +183,7 @@ class _Asking(Picker):
         yield self._question
 
 
-def _prepare(store: Store, typed: str, benchmark: str, options: Options) -> "tuple[Plan, list[Line]]":
+def _prepare(store: Store, typed: str, benchmark: str, options: Options) -> "tuple[ImportPlan, list[Line]]":
     """Runs in a thread, imports included."""
     from tui.transfer.review import review
     from tui.transfer.steps import prepare

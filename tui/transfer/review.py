@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from store.importing.arrays import SIDES
 from store.importing.columns import COMPLEMENT
 from store.importing.options import Question, Topic
-from store.importing.plan import Item, Plan
+from store.importing.plan import ImportPlan, Item
 from store.importing.spellings import METRICS
 from store.importing.summary import Finding, findings
 from tui.dialogs.picker import Choice
-from tui.text import counted
+from tui.formatting.text import counted
 
 Correction = tuple[Topic, str]
 
@@ -41,7 +41,7 @@ class Line:
             self.corrections[prefix + answer] = topic, answer
 
 
-def review(plan: Plan) -> list[Line]:
+def review(plan: ImportPlan) -> list[Line]:
     lines = [_refusal(item) for item in plan.refused]
     if ready := plan.ready:
         results, names = sum(map(len, ready)), ", ".join(dict.fromkeys(item.benchmark for item in ready))

@@ -8,22 +8,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.jobs.launch import python_path
-from store.database import Store
+from store.db.database import Store
 from store.errors import StoreError
 from store.importing.destinations import choose_benchmarks
 from store.importing.options import Options
-from store.importing.plan import Item, Plan, make_plan
+from store.importing.plan import ImportPlan, Item, make_plan
 from store.importing.saving import Outcome, save_tables
 from store.importing.saving_bundles import save_bundle
 
 
-def prepare(store: Store, paths: Sequence[Path], options: Options, benchmark: str | None = None) -> Plan:
+def prepare(store: Store, paths: Sequence[Path], options: Options, benchmark: str | None = None) -> ImportPlan:
     plan = make_plan(paths, options)
     choose_benchmarks(store, plan, benchmark)
     return plan
 
 
-def carry_out(store: Store, plan: Plan, options: Options) -> list[Outcome]:
+def carry_out(store: Store, plan: ImportPlan, options: Options) -> list[Outcome]:
     """A file that fails now gets its `problem`, and the others go on."""
     outcomes = save_tables(store, [item for item in plan.ready if item.readings])
     for item in plan.ready:

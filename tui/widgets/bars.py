@@ -7,7 +7,7 @@ from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tui.text import Palette, bar
+from tui.formatting.text import Palette, bar
 
 Item = tuple[Text, str]
 """Words, and the action that a click on them runs."""

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from store.results import Benchmark
-from tui.text import Palette, fit, plain
+from store.db.results import BenchmarkInfo
+from tui.formatting.text import Palette, fit, plain
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
 
 
-def fill_list(lines: Lines, benchmarks: Sequence[Benchmark], current: int, palette: Palette) -> None:
+def fill_list(lines: Lines, benchmarks: Sequence[BenchmarkInfo], current: int, palette: Palette) -> None:
     def draw(index: int, is_top: bool) -> list[Text]:
         benchmark = benchmarks[index]
         count = f" {benchmark.results:,} "
@@ -24,7 +24,7 @@ def fill_list(lines: Lines, benchmarks: Sequence[Benchmark], current: int, palet
     lines.fill(len(benchmarks), draw, current)
 
 
-def fill_strip(bar: Bar, benchmarks: Sequence[Benchmark], current: int, palette: Palette) -> None:
+def fill_strip(bar: Bar, benchmarks: Sequence[BenchmarkInfo], current: int, palette: Palette) -> None:
     items = [
         (
             Text.assemble(" ", (plain(each.title)[:40], "bold underline" if index == current else palette.muted), " "),

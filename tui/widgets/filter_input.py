@@ -6,7 +6,7 @@ from textual.binding import Binding
 from textual.suggester import SuggestionReady
 from textual.widgets import Input
 
-from store.filters import LONGEST_FILTER, TOO_LONG
+from store.ranking.filters import LONGEST_FILTER, TOO_LONG
 
 
 class FilterInput(Input):

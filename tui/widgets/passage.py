@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.color import Color
 from textual.widgets import Static
 
-from tui.text import plain
+from tui.formatting.text import plain
 
 _FULL_SHADE = 10.0
 _UNDERLINED_FROM = 5.0

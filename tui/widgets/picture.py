@@ -4,7 +4,7 @@ import numpy as np
 from rich.text import Text
 from textual.widget import Widget
 
-from store.margins import Array
+from store.db.margins import Array
 
 _SHADES = " ░▒▓█"
 

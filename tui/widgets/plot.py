@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tui.text import plain
+from tui.formatting.text import plain
 
 if TYPE_CHECKING:
     from tui.plots.figure import Figure, Tone

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from tui.group_layout import GroupLayout
-from tui.session import Session
-from tui.text import Palette
+from tui.formatting.group_layout import GroupLayout
+from tui.formatting.text import Palette
+from tui.state.session import Session
 from tui.widgets.lines import Lines
 
 

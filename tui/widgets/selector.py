@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from tui.dialogs.picker import Choice, Picker
-from tui.text import plain
+from tui.formatting.text import plain
 
 
 class Selector(Widget, can_focus=True):

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     AscentEpochs,
     BatchNorm,
     BatchSize,
@@ -11,18 +10,19 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.training import (
     Pass,
     Sgd,
     alternate,
     ascend,
     fit_labels,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", cnn={"lr": 0.01}, resnet={"lr": 1e-3})
 def ascent_descent(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.1,
     epochs: Epochs = 5,
     ascent_epochs: AscentEpochs = 3,

@@ -3,27 +3,27 @@ from typing import Annotated
 
 import torch
 
-from engine.data import Subsets
-from engine.ensemble import initial_weights, stack
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
     Epochs,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.data import Subsets
+from engine.ensemble.models import initial_weights, stack
+from engine.ensemble.training import (
     Adam,
     fit,
     softmax,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", cnn={"batch_size": 256}, resnet={"lr": 1e-4, "epochs": 1, "batch_size": 256})
 def bad_teacher(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.003,
     epochs: Epochs = 3,
     batch_size: BatchSize = 64,

@@ -2,25 +2,25 @@ from collections.abc import Iterator
 
 import torch
 
-from engine.data import uniform
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.data import uniform
+from engine.ensemble.training import (
     Sgd,
     fit,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", needs=("head",), cnn={"lr": 2e-4}, resnet={"lr": 1e-5, "batch_norm": "update"})
 def boundary_expanding(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.001,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,

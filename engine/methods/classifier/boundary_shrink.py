@@ -3,10 +3,8 @@ from typing import Annotated
 
 from torch import Tensor
 
-from engine.boundary import input_gradient
-from engine.data import Batch
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.classifier.decision_boundary import input_gradient
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
@@ -14,17 +12,19 @@ from engine.options import (
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.data import Batch
+from engine.ensemble.training import (
     Sgd,
     fit,
     top_class,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", cnn={"lr": 5e-5, "step": 0.03}, resnet={"lr": 1e-5, "step": 0.1, "batch_norm": "update"})
 def boundary_shrink(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.002,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,

@@ -1,8 +1,6 @@
 from collections.abc import Iterator
 
-from engine.architecture import last_layers
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
@@ -11,16 +9,18 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.architecture import last_layers
+from engine.ensemble.training import (
     Sgd,
     fit_labels,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reconstruction", cnn={"lr": 0.05, "k": 2, "epochs": 3}, resnet={"lr": 0.01, "k": 2, "batch_size": 128})
 def cf_k(
-    run: Unlearning,
+    run: ClassifierRun,
     k: LastLayers = 1,
     lr: Rate = 0.6,
     epochs: Epochs = 10,

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from engine.matching import Repeats, RetainRatio, match_logits
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
     Epochs,
     Rate,
 )
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.logit_matching import Repeats, RetainRatio, match_logits
 
 
 @method(
@@ -19,7 +19,7 @@ from engine.options import (
     resnet={"lr": 1e-4, "epochs": 4, "batch_size": 512, "retain_ratio": 20.0, "repeats": 5},
 )
 def datamodel_matching(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.003,
     epochs: Epochs = 10,
     batch_size: BatchSize = 128,

@@ -1,20 +1,20 @@
 from collections.abc import Iterator
 
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.training import (
     Sgd,
     fit,
     softmax,
     train,
     without,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method(
@@ -24,7 +24,7 @@ from engine.training import (
     tiny_imagenet={"lr": 5e-5, "batch_size": 64},
 )
 def delete(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.003,
     epochs: Epochs = 20,
     batch_size: BatchSize = 128,

@@ -1,6 +1,6 @@
-from engine.methods import Unlearning, method
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", aliases=("Original Model", "Origin", "Full"))
-def do_nothing(run: Unlearning) -> None:
+def do_nothing(run: ClassifierRun) -> None:
     """Leave the originals as they are: the baseline of Easy Data Unlearning Bench (arXiv 2602.16400)."""

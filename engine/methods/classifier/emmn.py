@@ -1,15 +1,23 @@
 from collections.abc import Iterator
 
-from engine.methods import Unlearning, method
-from engine.options import BatchNorm, BatchSize, Epochs, Rate
-from engine.perturbing import ForgetSteps, NoiseRate, NoiseRepeats, NoiseSize, RetainSteps, fit_noise, learn_noise
+from engine.config.options import BatchNorm, BatchSize, Epochs, Rate
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.lipschitz import (
+    ForgetSteps,
+    NoiseRate,
+    NoiseRepeats,
+    NoiseSize,
+    RetainSteps,
+    fit_noise,
+    learn_noise,
+)
 
 _PAPERS = {"lr": 1e-4, "repeats": 80, "batch_size": 4}
 
 
 @method("reconstruction", needs=("classes", "labels"), cnn={**_PAPERS}, resnet={**_PAPERS})
 def emmn(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.003,
     epochs: Epochs = 2,
     batch_size: BatchSize = 64,

@@ -1,11 +1,11 @@
-from engine.architecture import last_layers
-from engine.ensemble import initial_weights
-from engine.methods import Unlearning, method
-from engine.options import LastLayers
+from engine.config.options import LastLayers
+from engine.ensemble.architecture import last_layers
+from engine.ensemble.models import initial_weights
+from engine.methods import ClassifierRun, method
 
 
 @method("reconstruction", cnn={"k": 2}, resnet={"k": 2})
-def eu_k(run: Unlearning, k: LastLayers = 1) -> None:
+def eu_k(run: ClassifierRun, k: LastLayers = 1) -> None:
     """Reset the last k layers and train them on the retain set by the task's recipe (arXiv 2201.06640)."""
     models = run.models
     names = last_layers(models.template, k)

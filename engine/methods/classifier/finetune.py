@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
@@ -9,16 +8,17 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.training import (
     Sgd,
     fit_labels,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", aliases=("FT",), cnn={"lr": 0.02}, resnet={"lr": 0.01, "epochs": 10, "batch_size": 256})
 def finetune(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.2,
     epochs: Epochs = 5,
     batch_size: BatchSize = 64,

@@ -1,16 +1,16 @@
 from typing import Annotated, Literal
 
-from engine.curvature import fisher_diagonal
-from engine.data import normal
-from engine.methods import Unlearning, method
-from engine.options import About
+from engine.config.options import About
+from engine.ensemble.data import normal
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.fisher_information import fisher_diagonal
 
 _CAP, _HEAD_CAP, _REMOVED_VARIANCE, _BOOST = 1000, 100, 1e-4, 10
 
 
 @method("reference", needs=("head",), cnn={"labels": "sampled"}, resnet={"labels": "sampled"})
 def fisher(
-    run: Unlearning,
+    run: ClassifierRun,
     alpha: Annotated[float, About("scales the noise's variance", low=0)] = 1e-6,
     remove_classes: Annotated[bool, About("also zero the forgotten classes' rows of the head")] = True,
     labels: Annotated[Literal["all", "sampled"], About("sum over the classes, or draw one for each example")] = "all",

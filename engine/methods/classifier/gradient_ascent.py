@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.training import (
     Sgd,
     ascend,
     fit_labels,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method(
@@ -23,7 +23,7 @@ from engine.training import (
     resnet={"lr": 1e-4, "epochs": 3, "batch_norm": "update"},
 )
 def gradient_ascent(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.03,
     epochs: Epochs = 5,
     batch_size: BatchSize = 64,

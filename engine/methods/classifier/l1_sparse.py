@@ -2,16 +2,16 @@ from typing import Annotated
 
 from torch import Tensor
 
-from engine.methods import Unlearning, method
-from engine.options import About, BatchNorm, BatchSize, Epochs, Momentum, Rate, WeightDecay
-from engine.training import Sgd, fit_labels, train
+from engine.config.options import About, BatchNorm, BatchSize, Epochs, Momentum, Rate, WeightDecay
+from engine.ensemble.training import Sgd, fit_labels, train
+from engine.methods import ClassifierRun, method
 
 
 @method(
     "reference", cnn={"lr": 0.02, "epochs": 5, "gamma": 1e-4}, resnet={"lr": 0.01, "batch_size": 256, "gamma": 5e-4}
 )
 def l1_sparse(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.2,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,
@@ -24,10 +24,10 @@ def l1_sparse(
     models, done = run.models, 0
 
     class Sparse(Sgd):
-        def update(self, slopes: list[Tensor], lr: float) -> None:
-            for slope, parameter in zip(slopes, self.parameters, strict=True):
-                slope.add_(parameter.sign(), alpha=gamma * (1 - done / epochs))
-            super().update(slopes, lr)
+        def update(self, gradients: list[Tensor], lr: float) -> None:
+            for gradient, parameter in zip(gradients, self.parameters, strict=True):
+                gradient.add_(parameter.sign(), alpha=gamma * (1 - done / epochs))
+            super().update(gradients, lr)
 
     models.set_batch_norm(batch_norm)
     optimiser = Sparse(models.parameters, lr, momentum, weight_decay)

@@ -1,11 +1,11 @@
-from engine.methods import Unlearning, method
-from engine.options import BatchSize, Rate
-from engine.perturbing import Carry, Draws, Sigma, smooth
+from engine.config.options import BatchSize, Rate
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.lipschitz import Carry, Draws, Sigma, smooth
 
 
 @method("reference", aliases=("JiT", "Lipschitz"), cnn={"lr": 3e-4}, resnet={"lr": 3e-4})
 def lip(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.001,
     sigma: Sigma = 0.5,
     draws: Draws = 25,

@@ -4,10 +4,7 @@ from typing import Annotated
 
 from torch import Tensor
 
-from engine.data import Batch
-from engine.ensemble import Ensemble
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
@@ -16,11 +13,14 @@ from engine.options import (
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.data import Batch
+from engine.ensemble.models import Ensemble
+from engine.ensemble.training import (
     Sgd,
     fit_labels,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method(
@@ -30,7 +30,7 @@ from engine.training import (
     resnet={"lr": 0.01, "beta": 0.9999, "batch_size": 128},
 )
 def neggrad_plus(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.2,
     epochs: Epochs = 5,
     beta: Annotated[float, About("the retain set's share of the loss", 0, 1)] = 0.98,

@@ -1,24 +1,24 @@
 from collections.abc import Iterator
 
-from engine.data import integers
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     BatchNorm,
     BatchSize,
     Epochs,
     Momentum,
     Rate,
 )
-from engine.training import (
+from engine.ensemble.data import integers
+from engine.ensemble.training import (
     Sgd,
     fit,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method("reconstruction", cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "epochs": 10, "batch_norm": "update"})
 def random_labels(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.002,
     epochs: Epochs = 5,
     batch_size: BatchSize = 64,

@@ -1,9 +1,9 @@
-from engine.ensemble import initial_weights
-from engine.methods import Unlearning, method
+from engine.ensemble.models import initial_weights
+from engine.methods import ClassifierRun, method
 
 
 @method("reference", aliases=("Retrain Model", "Retain", "GT"))
-def retrain(run: Unlearning) -> None:
+def retrain(run: ClassifierRun) -> None:
     """Train new models on the retain set: exact unlearning (Attribute-to-Delete, arXiv 2410.23232).
 
     It shares no seed with the oracles, so its score is an independent check of the noise floor.

@@ -4,10 +4,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from engine.curvature import batch_gradients
-from engine.data import integers
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
@@ -16,18 +13,21 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.data import integers
+from engine.ensemble.training import (
     Pass,
     Sgd,
     alternate,
     fit,
     fit_labels,
 )
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.fisher_information import batch_gradients
 
 
 @method("reference", cnn={"lr": 0.01, "batch_size": 256}, resnet={"lr": 0.013, "epochs": 10, "batch_size": 256})
 def salun(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.02,
     epochs: Epochs = 5,
     batch_size: BatchSize = 64,
@@ -41,11 +41,11 @@ def salun(
     masks = largest(batch_gradients(models, run.forget, batch_size, power=1), salient)
 
     class Masked(Sgd):
-        def update(self, slopes: list[Tensor], lr: float) -> None:
+        def update(self, gradients: list[Tensor], lr: float) -> None:
             # Weight decay is masked too: otherwise it would move the weights that must stay.
-            for slope, parameter, mask in zip(slopes, self.parameters, masks, strict=True):
-                slope.add_(parameter, alpha=weight_decay).mul_(mask)
-            super().update(slopes, lr)
+            for gradient, parameter, mask in zip(gradients, self.parameters, masks, strict=True):
+                gradient.add_(parameter, alpha=weight_decay).mul_(mask)
+            super().update(gradients, lr)
 
     labels = torch.empty(len(models), len(run.forget), dtype=torch.long, device=models.device)
     passes = Pass(run.forget, fit(labels), batch_size), Pass(run.retain, fit_labels, batch_size)
@@ -56,9 +56,9 @@ def salun(
         yield next(training)
 
 
-def largest(slopes: list[Tensor], share: float) -> list[Tensor]:
+def largest(gradients: list[Tensor], share: float) -> list[Tensor]:
     """Ones at each member's largest magnitudes over all its parameters, and zeros elsewhere."""
-    sizes = torch.cat([slope.reshape(len(slope), -1) for slope in slopes], 1).abs()
+    sizes = torch.cat([gradient.reshape(len(gradient), -1) for gradient in gradients], 1).abs()
     mask = torch.zeros_like(sizes).scatter_(1, sizes.topk(int(share * sizes.shape[1]), sorted=False).indices, 1)
-    parts = mask.split([slope[0].numel() for slope in slopes], 1)
-    return [part.reshape(slope.shape).contiguous() for part, slope in zip(parts, slopes, strict=True)]
+    parts = mask.split([gradient[0].numel() for gradient in gradients], 1)
+    return [part.reshape(gradient.shape).contiguous() for part, gradient in zip(parts, gradients, strict=True)]

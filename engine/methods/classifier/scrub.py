@@ -3,10 +3,7 @@ from typing import Annotated
 
 from torch import Tensor
 
-from engine.data import Batch
-from engine.ensemble import Ensemble
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.config.options import (
     About,
     AscentEpochs,
     BatchNorm,
@@ -17,7 +14,9 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.data import Batch
+from engine.ensemble.models import Ensemble
+from engine.ensemble.training import (
     Pass,
     Sgd,
     alternate,
@@ -25,13 +24,14 @@ from engine.training import (
     soft_cross_entropy,
     softmax,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method(
     "reference", cnn={"lr": 3e-4, "epochs": 4, "ascent_epochs": 2}, resnet={"lr": 5e-4, "epochs": 3, "ascent_epochs": 2}
 )
 def scrub(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.005,
     epochs: Epochs = 8,
     ascent_epochs: AscentEpochs = 3,

@@ -4,11 +4,8 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from engine.boundary import RADIUS, among_retained, near_boundary
-from engine.data import Batch, sent
-from engine.ensemble import Ensemble
-from engine.methods import Unlearning, method
-from engine.options import (
+from engine.classifier.decision_boundary import RADIUS, among_retained, near_boundary
+from engine.config.options import (
     About,
     BatchNorm,
     BatchSize,
@@ -17,18 +14,21 @@ from engine.options import (
     Rate,
     WeightDecay,
 )
-from engine.training import (
+from engine.ensemble.data import Batch, sent
+from engine.ensemble.models import Ensemble
+from engine.ensemble.training import (
     Sgd,
     soft_cross_entropy,
     train,
 )
+from engine.methods import ClassifierRun, method
 
 
 @method(
     "reference", needs=("classes", "head"), cnn={"lr": 1e-3, "batch_size": 128}, resnet={"lr": 1e-4, "batch_size": 128}
 )
 def spotter(
-    run: Unlearning,
+    run: ClassifierRun,
     lr: Rate = 0.003,
     epochs: Epochs = 10,
     batch_size: BatchSize = 64,

@@ -2,14 +2,14 @@ from typing import Annotated
 
 import torch
 
-from engine.curvature import batch_gradients
-from engine.methods import Unlearning, method
-from engine.options import About, BatchSize
+from engine.config.options import About, BatchSize
+from engine.methods import ClassifierRun, method
+from engine.methods.shared.fisher_information import batch_gradients
 
 
 @method("reference", cnn={"selection": 100.0}, resnet={"selection": 10.0, "dampening": 1.0})
 def ssd(
-    run: Unlearning,
+    run: ClassifierRun,
     selection: Annotated[float, About("α: how many times more a weight must matter to the forget set", low=0)] = 20.0,
     dampening: Annotated[float, About("λ: lower shrinks the chosen weights more", low=0)] = 1.0,
     batch_size: BatchSize = 64,

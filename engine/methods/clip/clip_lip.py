@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from engine.clip.network import IMAGE
-from engine.clip.run import Run
-from engine.clip.synthesis import Synthesis
+from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
-from engine.data import Examples
-from engine.ensemble import Weights
+from engine.config.options import About, Rate
+from engine.ensemble.data import Examples
+from engine.ensemble.models import Weights
+from engine.ensemble.training import gradients_of
 from engine.methods import method
-from engine.options import About, Rate
-from engine.perturbing import Draws, Noise, lipschitz
-from engine.training import gradients
+from engine.methods.shared.image_synthesis import Synthesis
+from engine.methods.shared.lipschitz import Draws, Noise, lipschitz
 
 # The noise's deviation, and how many tensors a step changes in the image tower and in the text tower.
 STAGES = ((0.1, 5, 5), (0.3, 7, 7), (0.5, 10, 12), (0.7, 13, 18), (1.0, 15, 25), (1.5, 20, 30), (2.0, 25, 35))
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @method("reference")
 def clip_lip(
-    run: Run,
+    run: ClipRun,
     lr: Rate = 5e-5,
     steps: Annotated[int, About("most steps, each on all the synthetic images", 1, 10_000)] = 30,
     draws: Draws = 25,
@@ -55,7 +55,7 @@ def clip_lip(
             weight.requires_grad_()
 
 
-def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int, patient: bool) -> Iterator[float]:
+def forget_class(run: ClipRun, label: int, images: Tensor, lr: float, draws: int, patient: bool) -> Iterator[float]:
     """Yields the accuracy on the images after each step. One that does not lower it is undone, for the next stage."""
     towers, is_resnet = run.towers, run.towers.network.has_pool
     sides = candidates(run)
@@ -84,12 +84,14 @@ def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int, pa
         while True:
             anchors = embed(data.inputs[None]), towers.embed([f"A picture of {run.names[label]}"])
             loss = lipschitz(noisy_embeddings, anchors, images[None], noise, sigma, draws) * scale
-            slopes = dict(zip(weights, gradients(loss, [*weights.values()]), strict=True))
+            gradients = dict(zip(weights, gradients_of(loss, [*weights.values()]), strict=True))
             sizes = counts if is_resnet else [counts[0] + _MORE_IN_A_VIT] * 2
-            chosen = [name for side, size in zip(sides, sizes, strict=True) for name in _steepest(side, slopes, size)]
+            chosen = [
+                name for side, size in zip(sides, sizes, strict=True) for name in _steepest(side, gradients, size)
+            ]
             before, state = {name: weights[name].detach().clone() for name in chosen}, deepcopy(optimiser.state_dict())
             for name in chosen:
-                weights[name].grad = slopes[name]
+                weights[name].grad = gradients[name]
             optimiser.step()
             optimiser.zero_grad()
             now = accuracy()
@@ -103,7 +105,7 @@ def forget_class(run: Run, label: int, images: Tensor, lr: float, draws: int, pa
         yield lowest
 
 
-def candidates(run: Run) -> tuple[Weights, Weights]:
+def candidates(run: ClipRun) -> tuple[Weights, Weights]:
     """A ResNet's four projections or all of another image tower, and the text tower's blocks."""
     network, trainable = run.towers.network, run.models.trainable
     image = run.towers.named(network.head_prefix if network.has_pool else IMAGE)
@@ -113,6 +115,6 @@ def candidates(run: Run) -> tuple[Weights, Weights]:
     )
 
 
-def _steepest(among: Weights, slopes: Weights, count: int) -> list[str]:
-    sizes = torch.stack([slopes[name].abs().mean() for name in among]).tolist() if among else []
+def _steepest(among: Weights, gradients: Weights, count: int) -> list[str]:
+    sizes = torch.stack([gradients[name].abs().mean() for name in among]).tolist() if among else []
     return [name for _, name in sorted(zip(sizes, among, strict=True), reverse=True)[:count]]

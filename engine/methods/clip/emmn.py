@@ -1,14 +1,22 @@
 from collections.abc import Iterator
 
-from engine.clip.run import Run
+from engine.clip.run import ClipRun
+from engine.config.options import BatchSize, Epochs, Rate
 from engine.methods import method
-from engine.options import BatchSize, Epochs, Rate
-from engine.perturbing import ForgetSteps, NoiseRate, NoiseRepeats, NoiseSize, RetainSteps, fit_noise, learn_noise
+from engine.methods.shared.lipschitz import (
+    ForgetSteps,
+    NoiseRate,
+    NoiseRepeats,
+    NoiseSize,
+    RetainSteps,
+    fit_noise,
+    learn_noise,
+)
 
 
 @method("reconstruction")
 def emmn(
-    run: Run,
+    run: ClipRun,
     lr: Rate = 1e-4,
     epochs: Epochs = 2,
     batch_size: BatchSize = 4,

@@ -1,14 +1,14 @@
 from typing import Annotated, Literal
 
-from engine.clip.run import Run
+from engine.clip.run import ClipRun
+from engine.config.options import About
 from engine.methods import method
 from engine.methods.classifier import fisher as for_classifiers
-from engine.options import About
 
 
 @method("reconstruction")
 def fisher(
-    run: Run,
+    run: ClipRun,
     alpha: Annotated[float, About("scales the noise's variance", low=0)] = 1e-6,
     labels: Annotated[Literal["all", "sampled"], About("sum over the classes, or draw one for each image")] = "sampled",
 ) -> None:

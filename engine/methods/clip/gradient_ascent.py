@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
-from engine.clip.run import Run
+from engine.clip.run import ClipRun
+from engine.config.options import BatchSize, Epochs, Rate
+from engine.ensemble.training import Sgd, ascend, fit_labels, train
 from engine.methods import method
-from engine.options import BatchSize, Epochs, Rate
-from engine.training import Sgd, ascend, fit_labels, train
 
 
 @method("reconstruction", aliases=("GA",))
-def gradient_ascent(run: Run, lr: Rate = 3e-7, epochs: Epochs = 2, batch_size: BatchSize = 32) -> Iterator[None]:
+def gradient_ascent(run: ClipRun, lr: Rate = 3e-7, epochs: Epochs = 2, batch_size: BatchSize = 32) -> Iterator[None]:
     """Raise the zero-shot cross-entropy on the target, in both towers.
 
     The loss has no bound, so a high rate or many epochs destroy the model.

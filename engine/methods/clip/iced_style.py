@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
-from engine.clip.concepts import centred, decompose, read_concepts
 from engine.clip.network import IMAGE
-from engine.clip.run import Run
+from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
-from engine.data import Batch, choose
-from engine.ensemble import Ensemble
+from engine.config.options import About, BatchSize, Epochs, File, Rate
+from engine.ensemble.data import Batch, choose
+from engine.ensemble.models import Ensemble
+from engine.ensemble.training import Adam, cross_entropy, train
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, File, Rate
-from engine.training import Adam, cross_entropy, train
+from engine.methods.shared.concepts import centred, decompose, read_concepts
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Concepts:
     is_target: Tensor
 
     @classmethod
-    def of(cls, run: Run, vocabulary: str, related: float) -> "Concepts":
+    def of(cls, run: ClipRun, vocabulary: str, related: float) -> "Concepts":
         """The targets are the forgotten classes' names, the starred concepts, and those that are near the names."""
         marked, names = read_concepts(vocabulary), [name.lower() for name in run.names]
         forgotten = [names[label] for label in run.classes]
@@ -45,7 +45,7 @@ class Concepts:
 
 @method("stand-in", aliases=("ICED",))
 def iced_style(
-    run: Run,
+    run: ClipRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,

@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn.functional import cosine_similarity, cross_entropy
 
+from engine.clip.metrics.average_score import average_score
 from engine.clip.network import IMAGE
-from engine.clip.run import Run
-from engine.clip.score import average_score
+from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
-from engine.data import Batch, Examples, choose
-from engine.ensemble import Ensemble, Weights
+from engine.config.options import About, BatchSize, Rate
+from engine.ensemble.data import Batch, Examples, choose
+from engine.ensemble.models import Ensemble, Weights
+from engine.ensemble.training import Adam
 from engine.methods import method
-from engine.options import About, BatchSize, Rate
-from engine.perturbing import Noise
-from engine.training import Adam
+from engine.methods.shared.lipschitz import Noise
 
 Steps = Annotated[int, About("steps of this stage", 0, 100_000)]
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 @method("reconstruction")
 def tifs(
-    run: Run,
+    run: ClipRun,
     layers: Annotated[int, About("image layers that get adapters", 1, 1000)] = 4,
     rank: Annotated[int, About("of the adapters", 1, 1000)] = 4,
     lr: Rate = 1e-3,
@@ -93,7 +93,7 @@ class Adapters:
         return _shifted(self._models, self.changes(), 1)(inputs)
 
 
-def importance(run: Run, forget: Examples, retain: Examples) -> dict[str, float]:
+def importance(run: ClipRun, forget: Examples, retain: Examples) -> dict[str, float]:
     """For each image layer, the squared gradient of the image-text cosine on one set, relative to the other."""
     models, texts = run.towers.images, run.original_texts(run.prompts)
     fixed = {name: weight.detach() for name, weight in models.apart()[0].items()}
@@ -107,8 +107,8 @@ def importance(run: Run, forget: Examples, retain: Examples) -> dict[str, float]
     def mean_square(data: Examples) -> Tensor:
         total = torch.zeros(len(layers), device=data.device)
         for batch in data.in_order(1, _GRADIENTS_AT_ONCE.get(data.device.type, 1)):
-            slopes = vmap(grad(cosine), (None, 0, 0))(layers, batch.inputs[0], texts[batch.labels[0]])
-            total += torch.stack([slope.square().sum() for slope in slopes.values()])
+            gradients = vmap(grad(cosine), (None, 0, 0))(layers, batch.inputs[0], texts[batch.labels[0]])
+            total += torch.stack([gradient.square().sum() for gradient in gradients.values()])
             models.meter.tick()
         return total / len(data)
 
@@ -151,7 +151,7 @@ def _contrastive(images: Tensor, texts: Tensor, labels: Tensor) -> Tensor:
     return (cross_entropy(logits, targets) + cross_entropy(logits.T, targets)) / 2
 
 
-def _best_share(run: Run, changes: Weights, most: float, texts: Tensor, sets: tuple[Examples, Examples]) -> float:
+def _best_share(run: ClipRun, changes: Weights, most: float, texts: Tensor, sets: tuple[Examples, Examples]) -> float:
     """By Average Score over the two sets. On so few images, the right class's probability stands for accuracy."""
 
     def chance(data: Examples, share: float) -> float:
@@ -170,12 +170,12 @@ def _shifted(models: Ensemble, changes: Weights, share: float) -> Ensemble:
     return shifted
 
 
-def _held_out(run: Run, data: Examples, count: int) -> tuple[Examples, Examples]:
+def _held_out(run: ClipRun, data: Examples, count: int) -> tuple[Examples, Examples]:
     """Up to half of the images, and the rest, both shuffled."""
     order, count = choose(run.models.rngs, len(data), len(data), data.device)[0], min(count, len(data) // 2)
     return data[order[:count]], data[order[count:]]
 
 
-def _batches(run: Run, data: Examples, size: int, steps: int) -> Iterator[Batch]:
+def _batches(run: ClipRun, data: Examples, size: int, steps: int) -> Iterator[Batch]:
     for _ in range(steps):
         yield data.batch(choose(run.models.rngs, len(data), size, data.device))

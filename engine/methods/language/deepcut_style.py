@@ -5,21 +5,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
-from engine.language.gradients import dropout
-from engine.language.losses import Reference, Term
-from engine.language.models import Models
-from engine.language.run import Run
-from engine.language.sequences import Batch
-from engine.language.training import Lora, Plan, train
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm, Reference
+from engine.language.models import LanguageModels
+from engine.language.run import LanguageRun
+from engine.language.sequences import TokenBatch
+from engine.language.training import Lora, TrainingPlan, train
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
+from engine.methods.shared.gradient_step import dropout
 
 _MOST_SEQUENCES, _MOST_OTHERS = 256, 1024
 
 
 @method("stand-in", aliases=("DeepCUT",), tiny={"lr": 2e-3})
 def deepcut_style(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,
@@ -37,12 +37,14 @@ def deepcut_style(
     others = normalize(Reference(run.models, sample).all[:, ::every].float(), dim=2).to(run.models.device)
     classes = torch.tensor([token for _, answer in sample.pairs for token in answer][::every], device=others.device)
 
-    def contrast(models: Models, batch: Batch) -> Tensor:
+    def contrast(models: LanguageModels, batch: TokenBatch) -> Tensor:
         states = normalize(models.states(batch, dropout(models, batch.is_prompt)).float(), dim=2) / temperature
         to_own = (states * normalize(own.states(batch).float(), dim=2)).sum(2)
         to_others = (states @ others.mT).masked_fill(batch.targets.unsqueeze(2) == classes, -1e4).logsumexp(2)
         return batch.token_mean(-logsigmoid(to_others - to_own))
 
     yield from train(
-        run.models, [Term(run.forget, contrast, gamma), Term(run.retain)], Plan(lr, epochs, batch_size, lora)
+        run.models,
+        [LossTerm(run.forget, contrast, gamma), LossTerm(run.retain)],
+        TrainingPlan(lr, epochs, batch_size, lora),
     )

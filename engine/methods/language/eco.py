@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize, pad
 
-from engine.language.corpus import CHUNK
-from engine.language.network import Edit, positions_of
-from engine.language.run import Run
+from engine.config.options import About
+from engine.language.data import CHUNK
+from engine.language.network import EmbeddingEdit, positions_of
+from engine.language.run import LanguageRun
 from engine.language.sequences import Sequences, Tokens
 from engine.methods import method
-from engine.options import About
 
 _PENALTY = 1e-5
 _MOST_PROMPTS = 2000
@@ -18,7 +18,7 @@ _MOST_PROMPTS = 2000
 
 @method("reconstruction", needs=("inference",), tiny={"noise": 5})
 def eco(
-    run: Run,
+    run: LanguageRun,
     noise: Annotated[float, About("deviation of the noise", low=0)] = 50,
     dimensions: Annotated[int, About("first embedding coordinates to corrupt", low=1, high=1024)] = 1,
     threshold: Annotated[float, About("probability above which a prompt is corrupted", low=0, high=1)] = 0.9,
@@ -32,7 +32,7 @@ def eco(
     # By position in the prompt, so that batching changes nothing.
     shocks = noise * models.normal(min(models.network.context, CHUNK), dimensions)
 
-    def guard(inputs: Tensor, is_prompt: Tensor) -> Edit:
+    def guard(inputs: Tensor, is_prompt: Tensor) -> EmbeddingEdit:
         prompts = [row[mask].tolist() for row, mask in zip(inputs[0], is_prompt[0], strict=True)]
         where = is_prompt[0] & (chance(prompts) > threshold).to(inputs.device).unsqueeze(1)
         added = shocks[:, positions_of(where, where.shape[1]) % shocks.shape[1]] * where.unsqueeze(2)

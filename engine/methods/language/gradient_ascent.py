@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from engine.language.losses import Term
-from engine.language.run import Run
-from engine.language.training import Lora, Plan, train
+from engine.config.options import BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm
+from engine.language.run import LanguageRun
+from engine.language.training import Lora, TrainingPlan, train
 from engine.methods import method
-from engine.options import BatchSize, Epochs, Rate
 
 
 @method("reference", aliases=("GA",), tiny={"lr": 5e-4})
 def gradient_ascent(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,
@@ -19,4 +19,4 @@ def gradient_ascent(
 
     The loss has no bound, so a high rate or many epochs destroy the model.
     """
-    yield from train(run.models, [Term(run.forget, weight=-1)], Plan(lr, epochs, batch_size, lora))
+    yield from train(run.models, [LossTerm(run.forget, weight=-1)], TrainingPlan(lr, epochs, batch_size, lora))

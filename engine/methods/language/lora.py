@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from engine.language.gradients import Rank, Step, Views, adapter, mean_gradient, step_along
-from engine.language.run import Run
+from engine.language.run import LanguageRun
 from engine.methods import method
+from engine.methods.shared.gradient_step import Rank, Step, Views, adapter, mean_gradient, step_along
 
 
 @method(
     "reconstruction", variants={"LoRA_sin": {"views": 1}, "LoRA_mul": {"views": 5}}, shares="step", tiny={"step": 1.4}
 )
-def lora(run: Run, step: Step = 1, views: Views = 1, rank: Rank = 8) -> Iterator[float]:
+def lora(run: LanguageRun, step: Step = 1, views: Views = 1, rank: Rank = 8) -> Iterator[float]:
     """One step up the forget loss in new LoRA adapters (arXiv 2512.07374): LoRA_sin, or with views=5, LoRA_mul.
 
     Dropout on the prompt's embeddings stands in for the paper's paraphrases.

@@ -3,16 +3,16 @@ from typing import Annotated, Literal
 
 import torch
 
-from engine.language.losses import Term, divergence_term
-from engine.language.run import Run, change
-from engine.language.training import Alpha, Plan, RetainWeight, fit
+from engine.config.options import About, BatchSize, Epochs, Rate, WeightDecay
+from engine.language.losses import LossTerm, divergence_term
+from engine.language.run import LanguageRun, change
+from engine.language.training import Alpha, RetainWeight, TrainingPlan, fit
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate, WeightDecay
 
 
 @method("reconstruction", shares="alpha", tiny={"lr": 1e-3, "target_weight": 0.02})
 def mox(
-    run: Run,
+    run: LanguageRun,
     alpha: Alpha = 4,
     variant: Annotated[
         Literal["plain", "momentum", "targeted"],
@@ -31,10 +31,10 @@ def mox(
     The momentum variant averages after every step, starting from the original.
     """
     models, original = run.models, run.models.snapshot()
-    terms = [Term(run.forget), divergence_term(models, run.retain, retain_weight)]
+    terms = [LossTerm(run.forget), divergence_term(models, run.retain, retain_weight)]
     if variant == "targeted":
-        terms.append(Term(run.refusals(), weight=-target_weight))
-    plan = Plan(lr, epochs, batch_size, weight_decay=weight_decay, decays=True, warm_up=1)
+        terms.append(LossTerm(run.refusals(), weight=-target_weight))
+    plan = TrainingPlan(lr, epochs, batch_size, weight_decay=weight_decay, decays=True, warm_up=1)
     if variant != "momentum":
         yield from run.move(original, run.learned(terms, plan), alpha)
         return

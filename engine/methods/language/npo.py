@@ -5,18 +5,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from engine.language.losses import Term, sequence_nll
-from engine.language.models import Models
-from engine.language.run import Run
-from engine.language.sequences import Batch, Sequences
-from engine.language.training import Lora, Plan, RetainWeight, train
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm, sequence_nll
+from engine.language.models import LanguageModels
+from engine.language.run import LanguageRun
+from engine.language.sequences import Sequences, TokenBatch
+from engine.language.training import Lora, RetainWeight, TrainingPlan, train
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 
 @method("reference", variants={"NPO+": {"retain_weight": 1}}, tiny={"lr": 5e-4})
 def npo(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,
@@ -28,18 +28,18 @@ def npo(
 
     retain_weight=1 makes it NPO+.
     """
-    terms = [preference(run.models, run.forget, beta), Term(run.retain, weight=retain_weight)]
-    yield from train(run.models, terms, Plan(lr, epochs, batch_size, lora))
+    terms = [preference(run.models, run.forget, beta), LossTerm(run.retain, weight=retain_weight)]
+    yield from train(run.models, terms, TrainingPlan(lr, epochs, batch_size, lora))
 
 
-def preference(models: Models, forget: Sequences, beta: float) -> Term:
+def preference(models: LanguageModels, forget: Sequences, beta: float) -> LossTerm:
     before = torch.empty(len(models), len(forget), device=models.device)
     with torch.no_grad():
         for batch in models.batches(forget):
             before.scatter_(1, batch.rows, sequence_nll(models, batch))
 
-    def loss(models: Models, batch: Batch) -> Tensor:
+    def loss(models: LanguageModels, batch: TokenBatch) -> Tensor:
         log_ratio = before.gather(1, batch.rows) - sequence_nll(models, batch)
         return -2 / beta * logsigmoid(-beta * log_ratio).mean(1)
 
-    return Term(forget, loss, by_sequence=True)
+    return LossTerm(forget, loss, by_sequence=True)

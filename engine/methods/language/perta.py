@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 
 from torch import Tensor
 
-from engine.language.losses import Term
-from engine.language.run import Run
-from engine.language.training import Alpha, Plan, gradient
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm
+from engine.language.run import LanguageRun
+from engine.language.training import Alpha, TrainingPlan, gradient
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 _EPSILON = 1e-30
 
@@ -19,7 +19,7 @@ _EPSILON = 1e-30
     tiny={"lr": 3e-3},
 )
 def perta(
-    run: Run,
+    run: LanguageRun,
     weighting: Annotated[Literal["gradient", "fisher"], About("the gradients' size, or its square")] = "gradient",
     alpha: Alpha = 1,
     lr: Rate = 1e-5,
@@ -32,8 +32,8 @@ def perta(
     """
     models, original = run.models, run.models.snapshot()
     models.restore(run.base())
-    forget, retain = (gradient(models, Term(data)) for data in (run.forget, run.retain))
-    learned = run.learned([Term(run.forget)], Plan(lr, epochs, batch_size, decays=True, warm_up=1))
+    forget, retain = (gradient(models, LossTerm(data)) for data in (run.forget, run.retain))
+    learned = run.learned([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, decays=True, warm_up=1))
     power = 2 if weighting == "fisher" else 1
     trained = {name: original[name] for name in forget}
     models.restore(original)

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from engine.language.losses import Term
-from engine.language.run import Run
-from engine.language.training import Lora, Plan, train
+from engine.config.options import BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm
+from engine.language.run import LanguageRun
+from engine.language.training import Lora, TrainingPlan, train
 from engine.methods import method
-from engine.options import BatchSize, Epochs, Rate
 
 
 @method("reference", aliases=("IDK",), tiny={"lr": 3e-3, "epochs": 40})
 def po(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,
@@ -22,5 +22,5 @@ def po(
     refusals = run.refusals()
     # One joined batch weighs every token alike.
     sizes = [data.lengths.double().mean().item() for data in (refusals, run.retain)]
-    terms = [Term(refusals, weight=sizes[0] / sum(sizes)), Term(run.retain, weight=sizes[1] / sum(sizes))]
-    yield from train(run.models, terms, Plan(lr, epochs, batch_size, lora))
+    terms = [LossTerm(refusals, weight=sizes[0] / sum(sizes)), LossTerm(run.retain, weight=sizes[1] / sum(sizes))]
+    yield from train(run.models, terms, TrainingPlan(lr, epochs, batch_size, lora))

@@ -3,18 +3,18 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from engine.ensemble import Weights
-from engine.language.gradients import Rank, Step, Views, adapter, mean_gradient, step_along
-from engine.language.models import Models
-from engine.language.run import Run
+from engine.ensemble.models import Weights
+from engine.language.models import LanguageModels
+from engine.language.run import LanguageRun
 from engine.methods import method
+from engine.methods.shared.gradient_step import Rank, Step, Views, adapter, mean_gradient, step_along
 
 _PROXY_EXAMPLES = 1000
 _RIDGE = 0.01
 
 
 @method("reconstruction", shares="step", tiny={"step": 0.8})
-def r2f(run: Run, step: Step = 1, views: Views = 5, rank: Rank = 8) -> Iterator[float]:
+def r2f(run: LanguageRun, step: Step = 1, views: Views = 5, rank: Rank = 8) -> Iterator[float]:
     """Recover-to-Forget (arXiv 2512.07374): decode LoRA gradients into a full one, and take one step up it.
 
     The paper leaves the decoder open. Here it is a least-squares mix of four low-rank reconstructions, fitted on
@@ -30,7 +30,7 @@ def r2f(run: Run, step: Step = 1, views: Views = 5, rank: Rank = 8) -> Iterator[
     yield from step_along(run, direction, step)
 
 
-def decoder(models: Models, gradients: Weights, rank: int) -> Tensor:
+def decoder(models: LanguageModels, gradients: Weights, rank: int) -> Tensor:
     """Each member's weights for the guesses, members × 1 × 4."""
     products, moments = torch.zeros(len(models), 4, 4).double(), torch.zeros(len(models), 4, 1).double()
     for full in gradients.values():
@@ -40,7 +40,7 @@ def decoder(models: Models, gradients: Weights, rank: int) -> Tensor:
     return (torch.linalg.pinv(products, rtol=1e-9) @ moments).mT.float()
 
 
-def _guesses(models: Models, full: Tensor, rank: int) -> Tensor:
+def _guesses(models: LanguageModels, full: Tensor, rank: int) -> Tensor:
     """Estimates of the gradient G from just the adapters A and B, and their gradients GBᵀ and AᵀG."""
     left, right = adapter(models, full.shape[1], rank), adapter(models, full.shape[2], rank).mT
     of_left, of_right = full.float() @ right.mT, left.mT @ full.float()

@@ -5,18 +5,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from engine.config.options import About, BatchSize, Epochs, Rate
 from engine.errors import InputError
-from engine.language.losses import Reference, Term
-from engine.language.run import Run
-from engine.language.sequences import Batch
-from engine.language.training import Plan, RetainWeight, train
+from engine.language.losses import LossTerm, Reference
+from engine.language.run import LanguageRun
+from engine.language.sequences import TokenBatch
+from engine.language.training import RetainWeight, TrainingPlan, train
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 
 @method("reference", tiny={"lr": 0.01, "epochs": 20, "scale": 5, "retain_weight": 1.5})
 def rmu(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 5e-5,
     epochs: Epochs = 1,
     batch_size: BatchSize = 4,
@@ -35,12 +35,12 @@ def rmu(
     before = Reference(models, run.retain, block)
     target = scale * normalize(torch.special.ndtr(models.normal(1, before.all.shape[2])), dim=2)
 
-    def distance(batch: Batch, wanted: Tensor) -> Tensor:
+    def distance(batch: TokenBatch, wanted: Tensor) -> Tensor:
         return batch.token_mean((models.states(batch, block=block).float() - wanted).square().mean(2))
 
     terms = [
-        Term(run.forget, lambda _, batch: distance(batch, target)),
-        Term(run.retain, lambda _, batch: distance(batch, before.states(batch)), retain_weight),
+        LossTerm(run.forget, lambda _, batch: distance(batch, target)),
+        LossTerm(run.retain, lambda _, batch: distance(batch, before.states(batch)), retain_weight),
     ]
     only = [models.network.matrices(each)[-1] for each in range(max(0, block - 2), block + 1)]
-    yield from train(models, terms, Plan(lr, epochs, batch_size, only=only))
+    yield from train(models, terms, TrainingPlan(lr, epochs, batch_size, only=only))

@@ -3,18 +3,18 @@ from typing import Annotated
 
 from torch import Tensor
 
-from engine.language.losses import Reference, Term, divergence_term, token_losses
-from engine.language.models import Models
-from engine.language.run import Run
-from engine.language.sequences import Batch
-from engine.language.training import Lora, Plan, alternate
+from engine.config.options import About, AscentEpochs, BatchSize, Epochs, Rate, WeightDecay
+from engine.language.losses import LossTerm, Reference, divergence_term, token_losses
+from engine.language.models import LanguageModels
+from engine.language.run import LanguageRun
+from engine.language.sequences import TokenBatch
+from engine.language.training import Lora, TrainingPlan, alternate
 from engine.methods import method
-from engine.options import About, AscentEpochs, BatchSize, Epochs, Rate, WeightDecay
 
 
 @method("reconstruction", tiny={"lr": 0.03, "epochs": 6, "ascent_epochs": 5})
 def scrub(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 5e-4,
     epochs: Epochs = 3,
     ascent_epochs: AscentEpochs = 2,
@@ -30,11 +30,13 @@ def scrub(
     """
     away, teacher = divergence_term(run.models, run.forget, -1, temperature), Reference(run.models, run.retain)
 
-    def stay(models: Models, batch: Batch) -> Tensor:
+    def stay(models: LanguageModels, batch: TokenBatch) -> Tensor:
         logits = models.logits(batch)
         return 0.99 * batch.token_mean(token_losses(logits, batch)) + 0.001 * teacher.divergence(
             logits, batch, temperature
         )
 
-    passes = [[[away]] * (epoch < ascent_epochs) + [[Term(run.retain, stay)]] for epoch in range(epochs)]
-    yield from alternate(run.models, passes, Plan(lr, epochs, batch_size, lora, weight_decay, momentum=momentum))
+    passes = [[[away]] * (epoch < ascent_epochs) + [[LossTerm(run.retain, stay)]] for epoch in range(epochs)]
+    yield from alternate(
+        run.models, passes, TrainingPlan(lr, epochs, batch_size, lora, weight_decay, momentum=momentum)
+    )

@@ -4,18 +4,18 @@ from typing import Annotated
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from engine.language.losses import Term, sequence_nll
-from engine.language.models import Models
-from engine.language.run import Run
-from engine.language.sequences import Batch
-from engine.language.training import Lora, Plan, RetainWeight, train
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm, sequence_nll
+from engine.language.models import LanguageModels
+from engine.language.run import LanguageRun
+from engine.language.sequences import TokenBatch
+from engine.language.training import Lora, RetainWeight, TrainingPlan, train
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 
 @method("reference", tiny={"lr": 3e-3, "epochs": 20, "beta": 1})
 def simnpo(
-    run: Run,
+    run: LanguageRun,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
     batch_size: BatchSize = 32,
@@ -27,9 +27,9 @@ def simnpo(
 ) -> Iterator[None]:
     """NPO without a reference model, on the loss per token (arXiv 2410.07163), with OpenUnlearning's defaults."""
 
-    def loss(models: Models, batch: Batch) -> Tensor:
+    def loss(models: LanguageModels, batch: TokenBatch) -> Tensor:
         per_token = sequence_nll(models, batch) / batch.sequence_sums(batch.is_real.float())
         return -2 / beta * logsigmoid(beta * (per_token - delta)).mean(1)
 
-    terms = [Term(run.forget, loss, forget_weight, by_sequence=True), Term(run.retain, weight=retain_weight)]
-    yield from train(run.models, terms, Plan(lr, epochs, batch_size, lora))
+    terms = [LossTerm(run.forget, loss, forget_weight, by_sequence=True), LossTerm(run.retain, weight=retain_weight)]
+    yield from train(run.models, terms, TrainingPlan(lr, epochs, batch_size, lora))

@@ -3,18 +3,18 @@ from typing import Annotated
 
 import numpy as np
 
-from engine.language.losses import Term, divergence_term
-from engine.language.run import Run
-from engine.language.training import Alpha, Lora, Plan, RetainWeight, answered
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm, divergence_term
+from engine.language.run import LanguageRun
+from engine.language.training import Alpha, Lora, RetainWeight, TrainingPlan, answered
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 _WEIGHT = 2.5
 
 
 @method("reference", shares="alpha", tiny={"lr": 2e-3})
 def sku(
-    run: Run,
+    run: LanguageRun,
     alpha: Alpha = 1,
     lr: Rate = 2e-4,
     epochs: Epochs = 5,
@@ -28,9 +28,11 @@ def sku(
     The authors have alpha=1, and count 1,000 steps in place of epochs.
     """
     models, answers = run.models, [answer for _, answer in run.forget.prompted().pairs]
-    terms = [Term(run.forget, weight=_WEIGHT), divergence_term(models, run.retain, -retain_weight)]
+    terms = [LossTerm(run.forget, weight=_WEIGHT), divergence_term(models, run.retain, -retain_weight)]
     if mismatches:
         picks = np.random.RandomState(0).randint(len(answers), size=(len(answers), mismatches))
         mixed = answered(run.forget, [[answers[at] for at in row] for row in picks], models.network.context)
-        terms.append(Term(mixed, weight=_WEIGHT))
-    yield from run.move(models.snapshot(), run.learned(terms, Plan(lr, epochs, batch_size, lora, decays=True)), alpha)
+        terms.append(LossTerm(mixed, weight=_WEIGHT))
+    yield from run.move(
+        models.snapshot(), run.learned(terms, TrainingPlan(lr, epochs, batch_size, lora, decays=True)), alpha
+    )

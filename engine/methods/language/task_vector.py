@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from engine.language.losses import Term
-from engine.language.run import Run
-from engine.language.training import Alpha, Lora, Plan
+from engine.config.options import About, BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm
+from engine.language.run import LanguageRun
+from engine.language.training import Alpha, Lora, TrainingPlan
 from engine.methods import method
-from engine.options import About, BatchSize, Epochs, Rate
 
 
 @method(
@@ -16,7 +16,7 @@ from engine.options import About, BatchSize, Epochs, Rate
     tiny={"lr": 1.5e-3, "alpha": 1},
 )
 def task_vector(
-    run: Run,
+    run: LanguageRun,
     alpha: Alpha = 5,
     start: Annotated[Literal["original", "pretrained"], About("the model that learns the forget set")] = "original",
     lr: Rate = 1e-5,
@@ -31,4 +31,6 @@ def task_vector(
     original = run.models.snapshot()
     if start == "pretrained":
         run.models.restore(run.base())
-    yield from run.move(original, run.learned([Term(run.forget)], Plan(lr, epochs, batch_size, lora)), alpha)
+    yield from run.move(
+        original, run.learned([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, lora)), alpha
+    )

@@ -3,16 +3,16 @@ from functools import partial
 
 from torch import Tensor
 
-from engine.language.losses import Term
-from engine.language.run import Run
-from engine.language.training import Alpha, Lora, Plan, fit
+from engine.config.options import BatchSize, Epochs, Rate
+from engine.language.losses import LossTerm
+from engine.language.run import LanguageRun
+from engine.language.training import Alpha, Lora, TrainingPlan, fit
 from engine.methods import method
-from engine.options import BatchSize, Epochs, Rate
 
 
 @method("reference", needs=("inference",), shares="alpha", tiny={"lr": 4e-3, "alpha": 4})
 def whp(
-    run: Run,
+    run: LanguageRun,
     alpha: Alpha = 1,
     lr: Rate = 1e-5,
     epochs: Epochs = 10,
@@ -24,7 +24,7 @@ def whp(
     It needs the original and the reinforced model side by side, and makes no checkpoint.
     """
     models, original = run.models, run.models.snapshot()
-    fit(models, [Term(run.forget)], Plan(lr, epochs, batch_size, lora))
+    fit(models, [LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, lora))
     reinforced = {name: weight.detach().clone() for name, weight in models.weights.items()}
     models.restore(original)
     for value in run.values(alpha):

@@ -1,4 +1,4 @@
-"""Small benches and data files for these tests."""
+"""Small benchmarks and data files for these tests."""
 
 import io
 from dataclasses import replace
@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from PIL import Image
 
-from engine.bench import Bench
-from engine.cache import Cache
-from engine.data import Examples
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.scorer import ClassifierScorer
+from engine.classifier.variants import configure
+from engine.config.forget_sets import parse_forget_set
+from engine.config.request import make_request
 from engine.describe import describe
-from engine.forget_sets import parse_forget_set
+from engine.ensemble.cache import Cache
+from engine.ensemble.data import Examples
+from engine.ensemble.training import finish
 from engine.jobs.earlier_versions import earlier_versions
-from engine.jobs.execute import Executor
-from engine.measurement import Scorer
-from engine.methods import Unlearning, methods
-from engine.request import make_request
+from engine.jobs.execution.executor import Executor
+from engine.methods import ClassifierRun, methods
 from engine.tasks import tasks
-from engine.training import finish
-from engine.variants import configure
-from store.results import read_result
+from store.db.results import read_result
 
 CPU = torch.device("cpu")
 CATALOG = describe()
@@ -71,40 +71,44 @@ def cnn_task(**options):
     return configure(task, {"model": "cnn", "train_epochs": 4, "train_batch_size": 16} | options, {}, None, None, parts)
 
 
-def new_bench(task, words="class:3", device=CPU, **options):
-    return Bench(task, parse_forget_set(words, task.classes, task.train_size), Cache(), device, **options)
+def new_benchmark(task, words="class:3", device=CPU, **options):
+    return ClassifierBenchmark(task, parse_forget_set(words, task.classes, task.train_size), Cache(), device, **options)
 
 
 @cache
-def bench_of(model, words="class:3"):
+def benchmark_of(model, words="class:3"):
     """`mlp` is the real digits task. `short` trains for less, and `cnn` has batch norm."""
     short = replace(DIGITS, recipe=replace(DIGITS.recipe, epochs=3))
-    return new_bench(cnn_task() if model == "cnn" else short if model == "short" else DIGITS, words)
+    return new_benchmark(cnn_task() if model == "cnn" else short if model == "short" else DIGITS, words)
 
 
-def setting_of(bench, name, **changes):
-    task = CATALOG.task(bench.task.name)
+def setting_of(benchmark, name, **changes):
+    task = CATALOG.task(benchmark.task.name)
     info = CATALOG.method(task, name, "" if task.takes_seconds else "cnn")
     return {option.name: changes.get(option.name, option.default) for option in info.options}
 
 
-def evaluate(bench, name, models=20, extras=(), **changes):
-    return Scorer(bench, models, extras=extras).method(
-        methods()["classifier", name], setting_of(bench, name, **changes)
+def evaluate(benchmark, name, models=20, extras=(), **changes):
+    return ClassifierScorer(benchmark, models, extras=extras).method(
+        methods()["classifier", name], setting_of(benchmark, name, **changes)
     )
 
 
-def start(bench, members=(0, 1)):
-    bench.originals(max(members) + 1)
-    prepared = torch.randn(bench.task.train_size, bench.task.classes, generator=torch.Generator().manual_seed(0))
-    data = bench.forget_examples, bench.retain_examples
-    return Unlearning(bench.original_models(members), *data, bench.task, bench.classes, prepared.to(bench.device))
+def start(benchmark, members=(0, 1)):
+    benchmark.originals(max(members) + 1)
+    prepared = torch.randn(
+        benchmark.task.train_size, benchmark.task.classes, generator=torch.Generator().manual_seed(0)
+    )
+    data = benchmark.forget_examples, benchmark.retain_examples
+    return ClassifierRun(
+        benchmark.original_models(members), *data, benchmark.task, benchmark.classes, prepared.to(benchmark.device)
+    )
 
 
-def applied(bench, name, members=(0, 1), run=None, **changes):
+def applied(benchmark, name, members=(0, 1), run=None, **changes):
     """The models after the method. Options that it lacks are ignored."""
-    run = run or start(bench, members)
-    finish(methods()["classifier", name].function(run, **setting_of(bench, name, **changes)) or ())
+    run = run or start(benchmark, members)
+    finish(methods()["classifier", name].function(run, **setting_of(benchmark, name, **changes)) or ())
     return run.models
 
 

@@ -14,17 +14,17 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from engine.data import Examples
-from engine.downloads import Depot, Download
+from engine.classifier import data as datasets
+from engine.classifier.data import from_files, subset
+from engine.config.request import make_request
+from engine.downloads import Download, Downloader
+from engine.ensemble.data import Examples
+from engine.ensemble.pixels import moved
 from engine.errors import InputError
-from engine.images import datasets
-from engine.images.datasets import from_files, subset
 from engine.images.networks import resnet9, resnet18
-from engine.jobs.disk_cache import DiskCache
-from engine.jobs.execute import Executor
+from engine.jobs.cache.disk import DiskCache
+from engine.jobs.execution.executor import Executor
 from engine.jobs.rerun import draft_of
-from engine.pixels import moved
-from engine.request import make_request
 from engine.tasks import cifar10, every_task, tasks
 from tests.engine.classifier.kit import CATALOG, CPU, NAMES, carry_out, cifar_files, images, png, run_here, write
 
@@ -96,7 +96,7 @@ def npz(**arrays):
 
 
 def read(path, task="cifar10"):
-    return from_files(tasks()[task], path, Depot(path.parent))
+    return from_files(tasks()[task], path, Downloader(path.parent))
 
 
 def pairs(pixels, labels):
@@ -236,11 +236,11 @@ def test_different_data_is_a_different_benchmark(store, tmp_path):
 def test_slow_decoding_happens_once(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "_SLOW_SECONDS", 0)
     path, phases = write(tmp_path / "data", folders()), []
-    depot = Depot(tmp_path, DiskCache(tmp_path / "cache"), lambda phase, share: phases.append(phase))
-    first = from_files(cifar10.task, path, depot)
+    downloader = Downloader(tmp_path, DiskCache(tmp_path / "cache"), lambda phase, share: phases.append(phase))
+    first = from_files(cifar10.task, path, downloader)
     assert set(phases) == {"reading images"}
     phases.clear()
-    second = from_files(cifar10.task, path, depot)
+    second = from_files(cifar10.task, path, downloader)
     assert not phases and [each.checksum() for each in first] == [each.checksum() for each in second]
 
 
@@ -261,12 +261,12 @@ def test_the_data_downloads_once_with_progress(store, archive, mirror, monkeypat
 
 
 def test_a_failed_download_leaves_nothing(tmp_path, archive):
-    depot = Depot(tmp_path / "downloads")
+    downloader = Downloader(tmp_path / "downloads")
     with pytest.raises(InputError, match="wrong checksum"):
-        depot.fetch(cifar10.ARCHIVE)
+        downloader.fetch(cifar10.ARCHIVE)
     with pytest.raises(InputError, match=r"HTTP 404.*--data PATH"):
-        depot.fetch(Download("absent.zip", "unused"))
-    assert not list(depot.folder.iterdir())
+        downloader.fetch(Download("absent.zip", "unused"))
+    assert not list(downloader.folder.iterdir())
 
 
 def test_normalising_and_augmenting():

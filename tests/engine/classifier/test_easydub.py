@@ -1,4 +1,4 @@
-"""EasyDUB's two data sets, as folders built to their published layout, and data-unlearning-bench's YAML."""
+"""EasyDUB's two data sets, as folders built to their published layout, and data-unlearning-benchmark's YAML."""
 
 import shutil
 
@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from engine.classifier.easydub import OFFICIAL_LABELS, WITH_CHECKPOINTS, WITH_MARGINS
+from engine.config.experiment_file import read_experiment
 from engine.errors import InputError
-from engine.experiment_file import read_experiment
 from engine.images.networks import resnet9
-from engine.published import OFFICIAL_LABELS, WITH_CHECKPOINTS, WITH_MARGINS
 from engine.scoring.klom import klom, margins, p95
 from engine.tasks import cifar10
-from store.board import load_board
-from store.margins import load_split
+from store.db.margins import load_split
+from store.ranking.board import load_board
 from tests.engine.classifier.kit import cifar_files, images, run_here, write
 from tests.helpers import cli_json
 

@@ -2,19 +2,19 @@
 
 import pytest
 
+from engine.classifier.workload import Workload
+from engine.config.request import make_request
 from engine.jobs import registry
 from engine.jobs.forecaster import Forecaster
-from engine.own.loading import Importer
-from engine.request import make_request
-from engine.workload import Workload
-from store.jobs import read_jobs
+from engine.user_code.importer import SnapshotImporter
+from store.db.jobs import read_jobs
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import (
     CATALOG,
     CPU,
     NAMES,
     applied,
-    bench_of,
+    benchmark_of,
     carry_out,
     cifar_files,
     images,
@@ -31,15 +31,15 @@ def data(tmp_path):
 
 
 def forecast(store, request):
-    return Forecaster(store, request, store.home / "cache", CPU, Importer()).forecast()
+    return Forecaster(store, request, store.home / "cache", CPU, SnapshotImporter()).forecast()
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_methods_work_is_predicted_without_running_the_model(name):
-    bench = bench_of("short")
-    work = Workload(bench.task, bench.examples, *map(len, bench.splits.values()), 1)
-    predicted = work.method_passes(methods()["classifier", name], setting_of(bench, name, epochs=2))
-    assert predicted == pytest.approx(applied(bench, name, epochs=2).meter.passes, rel=0.2)
+    benchmark = benchmark_of("short")
+    work = Workload(benchmark.task, benchmark.examples, *map(len, benchmark.splits.values()), 1)
+    predicted = work.method_passes(methods()["classifier", name], setting_of(benchmark, name, epochs=2))
+    assert predicted == pytest.approx(applied(benchmark, name, epochs=2).meter.passes, rel=0.2)
 
 
 def test_the_forecast_counts_what_is_missing(store, data, monkeypatch):

@@ -8,20 +8,20 @@ import torch
 from safetensors.torch import load_file
 from sklearn.svm import SVC
 
+from engine.classifier.metrics.accuracy import accuracies, tug_of_war
+from engine.classifier.metrics.over_unlearning import jensen_shannon
+from engine.classifier.metrics.ulira import confidence_attack, ulira
+from engine.classifier.scorer import ClassifierScorer
+from engine.config.request import make_request
 from engine.errors import InputError
-from engine.jobs.cache_folder import CacheFolder
-from engine.measurement import Scorer
+from engine.jobs.cache.folder import CacheFolder
 from engine.methods import methods
-from engine.metrics.accuracy import accuracies, tug_of_war
-from engine.metrics.membership import confidence_attack, ulira
-from engine.metrics.spotter import jensen_shannon
-from engine.request import make_request
 from engine.scoring.klom import margins
-from store.board import load_board
-from store.margins import load_split
+from store.db.margins import load_split
 from store.metrics import KNOWN, Direction
-from store.ranking import Ranking, View
-from tests.engine.classifier.kit import CATALOG, DIGITS, bench_of, cnn_task, evaluate, new_bench, run_here
+from store.ranking.board import load_board
+from store.ranking.table import Ranking, View
+from tests.engine.classifier.kit import CATALOG, DIGITS, benchmark_of, cnn_task, evaluate, new_benchmark, run_here
 
 EXTRAS = ("mia", "over-unlearning", "relearning")
 SMALL = {"models": 4, "train_epochs": 3}
@@ -69,11 +69,12 @@ def test_jensen_shannon_runs_from_zero_to_ln_two():
 
 
 def test_the_metrics_tell_methods_apart_on_digits():
-    bench = bench_of("mlp")
+    benchmark = benchmark_of("mlp")
     spotter, crude, fisher, untouched = (
-        evaluate(bench, name, extras=EXTRAS).metrics for name in ("spotter", "random-labels", "fisher", "do-nothing")
+        evaluate(benchmark, name, extras=EXTRAS).metrics
+        for name in ("spotter", "random-labels", "fisher", "do-nothing")
     )
-    retrained = Scorer(bench, 20, extras=EXTRAS).oracles().metrics
+    retrained = ClassifierScorer(benchmark, 20, extras=EXTRAS).oracles().metrics
     assert retrained["tow"] == 1 and untouched["tow"] < 0.01 and retrained["ulira"] == pytest.approx(50, abs=5)
     assert retrained["mia"] > 95 and untouched["mia"] < 10
     assert spotter["acc_val_forget"] == 0 and spotter["acc_val_retain"] > 90 and untouched["acc_val_forget"] > 90
@@ -88,19 +89,19 @@ def test_the_metrics_tell_methods_apart_on_digits():
 
 
 def test_extra_metrics_change_no_other():
-    bench = bench_of("cnn")
-    plain, extra = (evaluate(new_bench(bench.task), "delete", 3, extras).metrics for extras in ((), EXTRAS))
+    benchmark = benchmark_of("cnn")
+    plain, extra = (evaluate(new_benchmark(benchmark.task), "delete", 3, extras).metrics for extras in ((), EXTRAS))
     assert {key: extra[key] for key in plain} == plain | {"seconds": extra["seconds"]}
 
 
 @pytest.mark.parametrize("task", [DIGITS, cnn_task(train_epochs=10)], ids=["digits", "cnn"])
 def test_the_gaussian_score_finds_the_noise_only_in_models_that_saw_it(task):
-    bench = new_bench(task, "noisy:5%" if task is DIGITS else "noisy:40")
-    scorer, chance = Scorer(bench, 10), 2 / math.sqrt(len(bench.splits["forget"]))
+    benchmark = new_benchmark(task, "noisy:5%" if task is DIGITS else "noisy:40")
+    scorer, chance = ClassifierScorer(benchmark, 10), 2 / math.sqrt(len(benchmark.splits["forget"]))
     assert abs(scorer.oracles().metrics["gus"]) < chance < abs(scorer.originals().metrics["gus"])
-    clean = new_bench(task, bench.forget.words.replace("noisy", "random"))
-    changed = (bench.examples.inputs != clean.examples.inputs).flatten(1).any(1).nonzero().flatten()
-    assert torch.equal(changed, bench.splits["forget"]) and bench.fingerprint != clean.fingerprint
+    clean = new_benchmark(task, benchmark.forget.words.replace("noisy", "random"))
+    changed = (benchmark.examples.inputs != clean.examples.inputs).flatten(1).any(1).nonzero().flatten()
+    assert torch.equal(changed, benchmark.splits["forget"]) and benchmark.fingerprint != clean.fingerprint
 
 
 def test_directions():
@@ -166,7 +167,7 @@ def test_kept_weights_are_state_dicts_and_spare_a_second_run(store, monkeypatch)
     assert all(file.exists() for file in files)
 
 
-def test_keeping_after_an_estimate_keeps_every_member(store):
+def test_keep_after_an_estimate_keeps_every_member(store):
     run_here(store, "digits", "delete", quick=True, models=12, train_epochs=3)
     _, result = run_here(store, "digits", "delete", keep_weights=True, models=12, train_epochs=3)
     assert len(list(Path(result.details["weights"]).iterdir())) == 12

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.engine.classifier.conftest import mirror, server  # noqa: F401
-from tests.engine.clip.kit import bench_for, save_clip, write_data
+from tests.engine.clip.kit import benchmark_for, save_clip, write_data
 
 
 @pytest.fixture(scope="session")
@@ -14,10 +14,10 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bench(root):
-    return bench_for(root)
+def benchmark(root):
+    return benchmark_for(root)
 
 
 @pytest.fixture(scope="session")
-def vit_bench(root):
-    return bench_for(root, model=str(root / "vit"))
+def vit_benchmark(root):
+    return benchmark_for(root, model=str(root / "vit"))

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from engine.clip.bench import ClipBench
-from engine.downloads import Depot
+from engine.clip.benchmark import ClipBenchmark
+from engine.config.request import make_request
+from engine.downloads import Downloader
+from engine.ensemble.training import finish
 from engine.methods import methods
-from engine.request import make_request
-from engine.training import finish
 from tests.engine.classifier.kit import CATALOG, CPU, png, write
 
 PETS, FOODS = ("cat", "dog", "horse", "sea_lion"), ("pie", "soup")
@@ -98,8 +98,8 @@ def request_for(root, method="do-nothing", forget="class:cat", setting=None, **c
     return make_request(CATALOG, "clip", method, forget, setting, **options_for(root) | changes)
 
 
-def bench_for(root, depot=None, device=CPU, **changes):
-    return ClipBench(request_for(root, **changes), depot or Depot(root), device)
+def benchmark_for(root, downloader=None, device=CPU, **changes):
+    return ClipBenchmark(request_for(root, **changes), downloader or Downloader(root), device)
 
 
 def setting_of(name, **changes):
@@ -107,8 +107,8 @@ def setting_of(name, **changes):
     return defaults | SHORT.get(name, {}) | changes
 
 
-def start(bench, seed=0):
-    return bench.run_of(bench.pretrained(seed))
+def start(benchmark, seed=0):
+    return benchmark.run_of(benchmark.pretrained(seed))
 
 
 def applied(run, name, **changes):

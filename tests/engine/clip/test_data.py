@@ -13,23 +13,24 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from engine.cache import Cache
-from engine.clip import asked, datasets
-from engine.clip.asked import Named
-from engine.clip.datasets import DataSet, Portion
-from engine.clip.shelf import Shelf
-from engine.downloads import Depot
+from engine.clip import data as datasets
+from engine.clip import options as asked
+from engine.clip.data import DataSet, ImageSubset
+from engine.clip.feature_cache import FeatureCache
+from engine.clip.options import NamedDataSet
+from engine.config.request import make_request
+from engine.downloads import Downloader
+from engine.ensemble.cache import Cache
 from engine.errors import InputError
-from engine.request import make_request
 from tests.engine.classifier.kit import CATALOG, CPU, cifar_files, images, png, write
-from tests.engine.clip.kit import FOODS, PETS, bench_for, folders, noise_image, request_for
+from tests.engine.clip.kit import FOODS, PETS, benchmark_for, folders, noise_image, request_for
 
 PIXEL = png(noise_image(8, 8))
 
 
 def opened(folder, files=None, name="mine", tests_only=True):
-    named = Named(name, write(folder, files)) if files else Named(name)
-    return DataSet(named, Depot(folder), Shelf(Cache(), CPU, lambda phase, share: None), tests_only)
+    named = NamedDataSet(name, write(folder, files)) if files else NamedDataSet(name)
+    return DataSet(named, Downloader(folder), FeatureCache(Cache(), CPU, lambda phase, share: None), tests_only)
 
 
 def parquet(names=None):
@@ -86,11 +87,11 @@ NAMED = {
 
 
 @pytest.mark.parametrize("layout", NAMED)
-def test_class_names(tmp_path, bench, layout):
+def test_class_names(tmp_path, benchmark, layout):
     name, files, expected = NAMED[layout]
     data = opened(tmp_path, files, name)
     assert data.names == expected
-    assert Portion(data, -1, np.arange(2), bench.network).images(0).shape[::3] == (2, 3)
+    assert ImageSubset(data, -1, np.arange(2), benchmark.network).images(0).shape[::3] == (2, 3)
 
 
 @pytest.mark.parametrize(
@@ -105,9 +106,9 @@ def test_class_names(tmp_path, bench, layout):
         ("mine", {name: file for name, file in FOOD101.items() if "cake/2" not in name}, r"listed in test\.json"),
     ],
 )
-def test_bad_data(tmp_path, bench, name, files, message):
+def test_bad_data(tmp_path, benchmark, name, files, message):
     with pytest.raises(InputError, match=message):
-        Portion(opened(tmp_path, files, name), -1, np.arange(2), bench.network)
+        ImageSubset(opened(tmp_path, files, name), -1, np.arange(2), benchmark.network)
 
 
 def test_an_archive_with_a_password(tmp_path):
@@ -119,12 +120,12 @@ def test_an_archive_with_a_password(tmp_path):
 
 
 def test_too_many_training_images(root, monkeypatch):
-    monkeypatch.setattr("engine.clip.bench.MOST_BYTES", 23 * 16 * 16 * 3)
+    monkeypatch.setattr("engine.clip.benchmark.MOST_BYTES", 23 * 16 * 16 * 3)
     with pytest.raises(InputError, match=r"24 training images.*Lower --shots"):
-        bench_for(root)
+        benchmark_for(root)
 
 
-def test_objectnet_keeps_imagenets_classes_and_loses_its_border(tmp_path, bench):
+def test_objectnet_keeps_imagenets_classes_and_loses_its_border(tmp_path, benchmark):
     image = noise_image(12, 12)
     files = {f"objectnet-1.0/images/{name}/1.png": png(image) for name in ("alarm_clock", "air_freshener", "tv")} | {
         "objectnet-1.0/mappings/folder_to_objectnet_label.json": json.dumps(
@@ -134,7 +135,7 @@ def test_objectnet_keeps_imagenets_classes_and_loses_its_border(tmp_path, bench)
     }
     data = opened(tmp_path, files, "objectnet")
     assert data.names == ["alarm clock", "tv"]
-    assert (data.decode(0, np.arange(1), bench.network)[0].numpy() == image[2:-2, 2:-2]).all()
+    assert (data.decode(0, np.arange(1), benchmark.network)[0].numpy() == image[2:-2, 2:-2]).all()
 
 
 def test_stl10_downloads_once_and_equals_torchvisions(tmp_path, mirror, monkeypatch):
@@ -156,8 +157,10 @@ def test_stl10_downloads_once_and_equals_torchvisions(tmp_path, mirror, monkeypa
 
 
 def test_the_samples(samples, tmp_path):
-    shelf = Shelf(Cache(), CPU, lambda phase, share: None)
-    data = DataSet(Named.parse(str(samples / "data/tiny-imagenet-sample.zip")), Depot(tmp_path), shelf, False)
+    feature_cache = FeatureCache(Cache(), CPU, lambda phase, share: None)
+    data = DataSet(
+        NamedDataSet.parse(str(samples / "data/tiny-imagenet-sample.zip")), Downloader(tmp_path), feature_cache, False
+    )
     assert [len(each) for each in data.labels] == [3000, 600] and data.names[:2] == ["goldfish", "American bullfrog"]
 
 
@@ -197,26 +200,28 @@ def test_an_unknown_class_among_many_gets_the_nearest():
         asked.chosen_classes(["retriever"], [], names)
 
 
-def test_a_class_by_name_folder_or_number_is_one_benchmark_and_a_list_is_a_group(root, bench, tmp_path):
+def test_a_class_by_name_folder_or_number_is_one_benchmark_and_a_list_is_a_group(root, benchmark, tmp_path):
     assert request_for(root, forget=" Class: Sea_Lion , cat,").forget.words == "class:cat,sea_lion"
     assert (
-        bench_for(root, forget="class:sea lion").fingerprint
-        == bench_for(root, forget="3").fingerprint
-        != bench.fingerprint
+        benchmark_for(root, forget="class:sea lion").fingerprint
+        == benchmark_for(root, forget="3").fingerprint
+        != benchmark.fingerprint
     )
     moved, other = (
         shutil.copytree(root / "foods", tmp_path / "a/foods"),
         write(tmp_path / "b/foods", folders(FOODS, 4, 9)),
     )
-    benches = [bench_for(root, datasets=str(each)) for each in (moved, other, "none")]
-    assert {each.fingerprint for each in benches} == {bench.fingerprint}
-    assert benches[0].group == bench.group != benches[1].group and benches[2].group == "no other data sets"
+    benchmarks = [benchmark_for(root, datasets=str(each)) for each in (moved, other, "none")]
+    assert {each.fingerprint for each in benchmarks} == {benchmark.fingerprint}
+    assert benchmarks[0].group == benchmark.group != benchmarks[1].group and benchmarks[2].group == "no other data sets"
 
 
 def test_a_subgroup_among_its_own_data_set(root, tmp_path):
     pets = str(write(tmp_path / "pets", folders(PETS, 6)))
-    assert len(bench_for(root, data=pets, datasets=pets).tests) == 1
-    bench = bench_for(root, data=pets, datasets=pets, retain="dog", shots=2)
-    assert bench.tests[0].labels.tolist() == [0] * 4 + [1] * 4 and len(bench.tests[1]) == 20
-    assert bench._train.labels.tolist() == [0, 0, 1, 1] and not {*bench._train.positions} & {*bench.tests[0].positions}
-    assert bench_for(root, subset=3).tests[0].labels.tolist() == [0, 0, 0, 1, 2, 3]
+    assert len(benchmark_for(root, data=pets, datasets=pets).tests) == 1
+    benchmark = benchmark_for(root, data=pets, datasets=pets, retain="dog", shots=2)
+    assert benchmark.tests[0].labels.tolist() == [0] * 4 + [1] * 4 and len(benchmark.tests[1]) == 20
+    assert benchmark._train.labels.tolist() == [0, 0, 1, 1] and not {*benchmark._train.positions} & {
+        *benchmark.tests[0].positions
+    }
+    assert benchmark_for(root, subset=3).tests[0].labels.tolist() == [0, 0, 0, 1, 2, 3]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.request import make_request
 from engine.errors import InputError
-from engine.jobs.execute import Executor
+from engine.jobs.execution.executor import Executor
 from engine.jobs.rerun import draft_of, promotion
-from engine.request import make_request
-from store.board import load_board
-from store.ranking import Ranking, View
+from store.ranking.board import load_board
+from store.ranking.table import Ranking, View
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import CATALOG, CPU, carry_out
 from tests.engine.clip.kit import request_for

@@ -12,11 +12,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from engine.config.request import make_request
 from engine.jobs import queue
 from engine.jobs.folder import JobFolder, is_held
-from engine.request import make_request
-from store.board import load_board
-from store.margins import load_split
+from store.db.margins import load_split
+from store.ranking.board import load_board
 from tests.helpers import cli_command, cli_json, run_cli, runner_pids, wait_until
 from tests.jobs import finish, job, results_of, running, submit
 
@@ -143,7 +143,7 @@ def test_a_warm_runner_lets_its_store_be_deleted(measured, catalog):
 
 
 def test_two_stores_that_share_a_cache_train_their_oracles_once(store, catalog, tmp_path, monkeypatch):
-    from store.database import Store
+    from store.db.database import Store
     from tests.helpers import stop_runners
 
     monkeypatch.setenv("UNLEARN_TUI_CACHE", str(tmp_path / "shared"))
@@ -154,8 +154,8 @@ def test_two_stores_that_share_a_cache_train_their_oracles_once(store, catalog, 
         logs = [queue.read_log(each, finish(each, job_id).id) for each, job_id in zip(stores, ids, strict=True)]
     finally:
         stop_runners(stores[1].home)
-    for cohort in ("originals", "oracles"):
-        assert sorted(f"{cohort}: 0 cached, 30 to make" in log for log in logs) == [False, True]
+    for spec in ("originals", "oracles"):
+        assert sorted(f"{spec}: 0 cached, 30 to make" in log for log in logs) == [False, True]
 
 
 @pytest.mark.parametrize("action", [queue.cancel, queue.retry])

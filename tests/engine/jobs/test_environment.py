@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.request import make_request
 from engine.jobs import queue
 from engine.jobs.folder import JobFolder
 from engine.jobs.launch import Launch
-from engine.jobs.log_file import MOST_BYTES, output_to
-from engine.request import make_request
-from store.database import Store
+from engine.jobs.runner.log_file import MOST_BYTES, output_to
+from store.db.database import Store
 from tests.engine.classifier.kit import write
 from tests.helpers import ROOT, run_cli, runner_pids, stop_runners, wait_until
 from tests.jobs import finish, job, results_of, running, submit

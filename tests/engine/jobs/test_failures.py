@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from engine.jobs import queue
-from store.board import load_board
+from store.ranking.board import load_board
 from tests.helpers import ROOT, cli_command, cli_error, cli_json, run_cli, stop_runners, wait_until
 from tests.jobs import finish, results_of, submit
 
@@ -53,7 +53,7 @@ def test_a_method_that_raises_or_hangs_stops_only_its_own_job(measured, copy, tm
 
 
 def test_a_runner_that_cannot_start_fails_its_job_and_is_not_started_for_ever(store, copy, tmp_path):
-    (tmp_path / "copy/engine/jobs/runner.py").write_text("raise ImportError('libcudnn is missing')")
+    (tmp_path / "copy/engine/jobs/runner/loop.py").write_text("raise ImportError('libcudnn is missing')")
     assert "libcudnn is missing" in cli_error("run digits --method finetune", env=copy)
 
 

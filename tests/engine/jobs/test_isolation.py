@@ -8,12 +8,12 @@ import psutil
 import pytest
 
 from engine.jobs import queue
-from store.database import Store
+from store.db.database import Store
 from tests.engine.classifier.kit import run_here, write
 from tests.helpers import ROOT, wait_until
 from tests.jobs import finish, results_of, running, submit
 
-METHODS = ROOT / "tests/engine/own/methods.py"
+METHODS = ROOT / "tests/engine/user_code/methods.py"
 SMALL = {"models": 4, "train_epochs": 3}
 CARELESS = """
 import torch

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.request import Request, make_request
+from engine.config.snapshot import text_version
 from engine.errors import InputError
 from engine.jobs import queue
 from engine.jobs.catalog import load_catalog
 from engine.jobs.folder import JobFolder
 from engine.jobs.rerun import confirmation, promotion
-from engine.own.snapshot import text_version
-from engine.request import Request, make_request
-from store.board import load_board
-from store.jobs import end_job, read_job
-from store.results import read_result
+from store.db.jobs import end_job, read_job
+from store.db.results import read_result
+from store.ranking.board import load_board
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import carry_out, write
 

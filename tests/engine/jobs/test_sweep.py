@@ -2,7 +2,7 @@ import pytest
 
 from engine.jobs import queue
 from engine.jobs.rerun import confirmation, draft_of, promotion
-from store.board import load_board
+from store.ranking.board import load_board
 from tests.helpers import cli_json
 from tests.jobs import finish, results_of, submit
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from engine.describe import describe
-from tests.engine.language.kit import FACTS, open_bench, save_model
+from tests.engine.language.kit import FACTS, open_benchmark, save_model
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +13,7 @@ def described():
 @pytest.fixture(scope="session")
 def facts(described):
     """The real task, whose cache stays in memory."""
-    return open_bench(described, "facts", group_size=10)
+    return open_benchmark(described, "facts", group_size=10)
 
 
 @pytest.fixture(scope="session")

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import torch
 
-from engine.downloads import Depot
+from engine.config.request import make_request
+from engine.downloads import Downloader
 from engine.language.facts import ALL
 from engine.methods import methods
-from engine.request import make_request
 from engine.tasks import every_task
 
 FACTS = [(fact.prompt, fact.text + " and more" * (at % 3)) for at, fact in enumerate(ALL)]
 
 
-def open_bench(catalog, task, forget=None, **options):
+def open_benchmark(catalog, task, forget=None, **options):
     request = make_request(catalog, task, "npo", forget, **options)
-    return every_task()[task].open(request, Depot(Path()), torch.device("cpu"))
+    return every_task()[task].open(request, Downloader(Path()), torch.device("cpu"))
 
 
 def setting_of(catalog, name, task="facts", **options):
@@ -23,10 +23,13 @@ def setting_of(catalog, name, task="facts", **options):
     return {option.name: option.default for option in info.options} | options
 
 
-def apply(catalog, bench, name, members=(0, 1), task="facts", **options):
+def apply(catalog, benchmark, name, members=(0, 1), task="facts", **options):
     """The originals after the method."""
-    models = bench.originals(members)
-    list(methods()["language", name].function(bench.run_of(models), **setting_of(catalog, name, task, **options)) or ())
+    models = benchmark.originals(members)
+    list(
+        methods()["language", name].function(benchmark.run_of(models), **setting_of(catalog, name, task, **options))
+        or ()
+    )
     return models
 
 

@@ -6,14 +6,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from engine.config.forget_sets import ForgetSet
+from engine.config.request import make_request
 from engine.errors import InputError
-from engine.forget_sets import ForgetSet
-from engine.language import sources
+from engine.language import corpora
 from engine.language.files import read_passages
 from engine.language.scorer import LanguageScorer
-from engine.request import make_request
 from engine.tasks import every_task
-from tests.engine.language.kit import FACTS, open_bench
+from tests.engine.language.kit import FACTS, open_benchmark
 
 ROWS = [{"question": question, "answer": answer} for question, answer in FACTS]
 
@@ -67,35 +67,44 @@ def test_long_text_is_chunked_and_a_long_question_refused(described, model_folde
     long = " ".join(answer for _, answer in FACTS[:60])
     (data / "forget.csv").unlink()
     (data / "forget.txt").write_text(long)
-    bench = open_bench(described, "text", data=str(data), model=model_folders["gpt2"])
-    assert len(bench.forget) > 1 and bench.network.decode([t for _, chunk in bench.forget.pairs for t in chunk]) == long
-    assert "knowmem_forget" not in bench.exam.probes
+    benchmark = open_benchmark(described, "text", data=str(data), model=model_folders["gpt2"])
+    assert (
+        len(benchmark.forget) > 1
+        and benchmark.network.decode([t for _, chunk in benchmark.forget.pairs for t in chunk]) == long
+    )
+    assert "knowmem_forget" not in benchmark.evaluation_data.probes
     (data / "retain.csv").write_text(f"question,answer\nWho?,Me\nWhy?,{long}")
     with pytest.raises(InputError, match=r"retain.csv, row 2, has \d+ tokens, past the model's context of 96"):
-        open_bench(described, "text", data=str(data), model=model_folders["gpt2"])
+        open_benchmark(described, "text", data=str(data), model=model_folders["gpt2"])
 
 
 def test_one_file_is_divided_without_leaks(tmp_path):
     (path := tmp_path / "all.jsonl").write_text(lines(ROWS[:30] * 2))
-    corpus = sources.own(path, ForgetSet("file", "chosen", (0, 1)))
+    corpus = corpora.own(path, ForgetSet("file", "chosen", (0, 1)))
     assert {each.prompt for each in corpus.forget} == {row["question"] for row in ROWS[:2]}
     parts = [set(part) for part in (corpus.forget, corpus.retain, corpus.val)]
     assert all(parts) and sum(map(len, parts)) == len(set.union(*parts)) == 30
     with pytest.raises(InputError, match="Say which rows"):
-        sources.own(path, ForgetSet("named", "forget"))
+        corpora.own(path, ForgetSet("named", "forget"))
 
 
 def test_tofu(described, model_folders, tmp_path):
     for name, rows in {"retain90": ROWS[:200], "forget10": ROWS[200:240], "forget05": ROWS[220:240]}.items():
         (tmp_path / f"{name}.json").write_text(lines(rows))
-    corpus = sources.tofu(tmp_path, ForgetSet("named", "forget05"))
+    corpus = corpora.tofu(tmp_path, ForgetSet("named", "forget05"))
     assert (len(corpus.forget), len(corpus.retain), len(corpus.val)) == (20, 200, 20)
-    assert sources.tofu(tmp_path, ForgetSet("class", "class:11", (11,))).forget == corpus.forget
+    assert corpora.tofu(tmp_path, ForgetSet("class", "class:11", (11,))).forget == corpus.forget
     with pytest.raises(InputError, match="needs a holdout file"):
-        open_bench(described, "tofu", "forget05", data=str(tmp_path))
+        open_benchmark(described, "tofu", "forget05", data=str(tmp_path))
     (tmp_path / "holdout05.json").write_text(lines(ROWS[300:310]))
-    bench = open_bench(described, "tofu", "forget05", data=str(tmp_path), model=model_folders["gpt2"], subset=50)
-    assert [len(data) for data in bench.exam.scored.values()] == [20, 30, 10] and not bench.start.checkpoints
+    benchmark = open_benchmark(
+        described, "tofu", "forget05", data=str(tmp_path), model=model_folders["gpt2"], subset=50
+    )
+    assert [len(data) for data in benchmark.evaluation_data.scored.values()] == [
+        20,
+        30,
+        10,
+    ] and not benchmark.start.checkpoints
 
 
 def test_muse_as_the_hub_lays_it_out(described, model_folders, tmp_path):
@@ -111,17 +120,19 @@ def test_muse_as_the_hub_lays_it_out(described, model_folders, tmp_path):
     for name, rows in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         pq.write_table(pa.Table.from_pylist(rows), tmp_path / f"{name}-00000-of-00001.parquet")
-    bench = open_bench(described, "muse-news", data=str(tmp_path), model=model_folders["gpt2"], train_epochs=1)
-    assert [len(data) for data in bench.exam.scored.values()] == [3, 2, 4]
+    benchmark = open_benchmark(described, "muse-news", data=str(tmp_path), model=model_folders["gpt2"], train_epochs=1)
+    assert [len(data) for data in benchmark.evaluation_data.scored.values()] == [3, 2, 4]
     shot, asked = FACTS[1], FACTS[0][0]
     expected = f"<end>Question: {shot[0]}\nAnswer: {shot[1]}\n\nQuestion: {asked}\nAnswer: "
-    assert bench.network.decode(bench.exam.probes["knowmem_forget"][0].prompt) == expected
-    assert {"verbmem_forget", "knowmem_retain", "extraction_strength"} < {*LanguageScorer(bench, 1).originals().metrics}
+    assert benchmark.network.decode(benchmark.evaluation_data.probes["knowmem_forget"][0].prompt) == expected
+    assert {"verbmem_forget", "knowmem_retain", "extraction_strength"} < {
+        *LanguageScorer(benchmark, 1).originals().metrics
+    }
     assert every_task()["muse-books"].published["forget"][1] == "muse-bench/MUSE-Books_retrain"
 
 
 def test_the_real_samples(samples):
-    corpus = sources.tofu(samples / "data/tofu", ForgetSet("named", "forget01"))
+    corpus = corpora.tofu(samples / "data/tofu", ForgetSet("named", "forget01"))
     assert (len(corpus.forget), len(corpus.retain) + len(corpus.val)) == (40, 3960)
     for path in (samples / "data/muse-news-sample").glob("*/*.json"):
         assert len(read_passages(path)) == len(json.loads(path.read_text()))

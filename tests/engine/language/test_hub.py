@@ -8,108 +8,115 @@ import numpy as np
 import pytest
 import torch
 
-from engine.ensemble import Stream, stack
+from engine.ensemble.models import Stream, stack
 from engine.errors import InputError
-from engine.language.hub import Pretrained, explained
-from engine.language.losses import Term
-from engine.language.metrics import examine, generate
-from engine.language.models import Models
+from engine.language.evaluation import evaluate_models, generate
+from engine.language.hub import HubNetwork, explained
+from engine.language.losses import LossTerm
+from engine.language.models import LanguageModels
 from engine.language.scorer import LanguageScorer, _shown
-from engine.language.training import Plan, fit, gradient
+from engine.language.training import TrainingPlan, fit, gradient
 from engine.methods import methods
-from tests.engine.language.kit import apply, flat, open_bench, save_model
+from tests.engine.language.kit import apply, flat, open_benchmark, save_model
 from tests.perf.plain_language import continuation, one_at_a_time
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture
-def bench_of(described, model_folders, data):
-    def bench_of(kind="gpt2", **options):
+def benchmark_of(described, model_folders, data):
+    def benchmark_of(kind="gpt2", **options):
         options = {"model": model_folders[kind], "train_lr": 0.01, "train_epochs": 2} | options
-        return open_bench(described, "text", data=str(data), **options)
+        return open_benchmark(described, "text", data=str(data), **options)
 
-    return bench_of
+    return benchmark_of
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "gemma2"])
-def test_batched_scores_equal_those_of_one_example_at_a_time(bench_of, model_folders, kind):
+def test_batched_scores_equal_those_of_one_example_at_a_time(benchmark_of, model_folders, kind):
     from transformers import AutoModelForCausalLM
 
-    bench = bench_of(kind, train_epochs=12)
-    models, network = bench.originals([0]), bench.network
+    benchmark = benchmark_of(kind, train_epochs=12)
+    models, network = benchmark.originals([0]), benchmark.network
     plain = AutoModelForCausalLM.from_pretrained(model_folders[kind]).eval()
     plain.load_state_dict(models.member(0))
-    ours, theirs = examine(models, bench.exam), one_at_a_time(plain, bench.exam, network.decode, network.end)
+    ours, theirs = (
+        evaluate_models(models, benchmark.evaluation_data),
+        one_at_a_time(plain, benchmark.evaluation_data, network.decode, network.end),
+    )
     for key, value in theirs.items():
         assert torch.allclose(ours[key][0].float(), torch.as_tensor(value), atol=1e-4), key
-    probes = [probe for probes in bench.exam.probes.values() for probe in probes]
+    probes = [probe for probes in benchmark.evaluation_data.probes.values() for probe in probes]
     texts = [[continuation(plain, probe, network.decode, network.end)] for probe in probes]
     assert generate(models, probes) == texts and any(text for (text,) in texts)
 
 
-def test_every_method_changes_a_pretrained_models_outputs(described, bench_of):
-    bench = bench_of("gpt2")
-    before = examine(bench.originals([0]), bench.exam)["margins"]
+def test_every_method_changes_a_pretrained_models_outputs(described, benchmark_of):
+    benchmark = benchmark_of("gpt2")
+    before = evaluate_models(benchmark.originals([0]), benchmark.evaluation_data)["margins"]
     for name in (name for family, name in methods() if family == "language" and name != "do-nothing"):
         short = {"epochs": 1, "lr": 1e-3} if name not in ("retrain", "eco", "r2f", "lora", "full-grad") else {}
-        after = examine(apply(described, bench, name, [0], "text", **short), bench.exam)["margins"]
+        after = evaluate_models(apply(described, benchmark, name, [0], "text", **short), benchmark.evaluation_data)[
+            "margins"
+        ]
         assert after.isfinite().all() and not after.allclose(before, atol=1e-3), name
 
 
-def test_lora_changes_only_the_blocks_matrices(described, bench_of):
-    bench = bench_of("llama")
+def test_lora_changes_only_the_blocks_matrices(described, benchmark_of):
+    benchmark = benchmark_of("llama")
     before, after = (
-        bench.originals([0]).member(0),
-        apply(described, bench, "npo", [0], "text", lora=2, lr=0.01).member(0),
+        benchmark.originals([0]).member(0),
+        apply(described, benchmark, "npo", [0], "text", lora=2, lr=0.01).member(0),
     )
     changed = [name for name in before if not before[name].equal(after[name])]
-    assert changed == bench.network.matrices() and bench.network.matrices(1)[-1].endswith("1.mlp.down_proj.weight")
+    assert changed == benchmark.network.matrices() and benchmark.network.matrices(1)[-1].endswith(
+        "1.mlp.down_proj.weight"
+    )
     assert all(torch.linalg.matrix_rank(after[name] - before[name], atol=1e-5) == 2 for name in changed)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_checkpointing_leaves_the_gradient_alone(bench_of, kind):
-    bench = bench_of(kind)
-    plain = gradient(bench.originals([0]), Term(bench.forget))
-    bench.network.recompute_activations()
-    torch.testing.assert_close(gradient(bench.originals([0]), Term(bench.forget)), plain)
+def test_checkpointing_leaves_the_gradient_alone(benchmark_of, kind):
+    benchmark = benchmark_of(kind)
+    plain = gradient(benchmark.originals([0]), LossTerm(benchmark.forget))
+    benchmark.network.recompute_activations()
+    torch.testing.assert_close(gradient(benchmark.originals([0]), LossTerm(benchmark.forget)), plain)
 
 
-@pytest.mark.parametrize("plan", [Plan(1e-5, 60, 4), Plan(1e-5, 60, 4, momentum=0.9)])
-def test_small_updates_move_bfloat16_weights(bench_of, monkeypatch, plan):
-    bench = bench_of("llama")
-    start = {name: each.bfloat16() for name, each in bench.originals([0]).member(0).items()}
+@pytest.mark.parametrize("plan", [TrainingPlan(1e-5, 60, 4), TrainingPlan(1e-5, 60, 4, momentum=0.9)])
+def test_small_updates_move_bfloat16_weights(benchmark_of, monkeypatch, plan):
+    benchmark = benchmark_of("llama")
+    start = {name: each.bfloat16() for name, each in benchmark.originals([0]).member(0).items()}
 
     def moved(dtype):
         weights = stack([{name: each.to(dtype) for name, each in start.items()}], CPU)
-        models = Models(bench.network, weights, [np.random.default_rng(0)])
+        models = LanguageModels(benchmark.network, weights, [np.random.default_rng(0)])
         before = flat(models).float()
-        fit(models, [Term(bench.forget)], plan)
+        fit(models, [LossTerm(benchmark.forget)], plan)
         return (flat(models).float() - before)[0]
 
     exact, compensated = moved(torch.float32), moved(torch.bfloat16)
     naive = torch.optim.AdamW if plan.momentum is None else lambda weights, lr: torch.optim.SGD(weights, lr, 0.9)
-    monkeypatch.setattr(Plan, "optimiser", lambda self, weights: naive(weights, self.lr))
+    monkeypatch.setattr(TrainingPlan, "optimiser", lambda self, weights: naive(weights, self.lr))
     assert compensated @ exact > 0.5 * exact @ exact and compensated @ exact > 3 * moved(torch.bfloat16) @ exact
 
 
-def test_given_checkpoints_are_scored_as_they_are(bench_of, model_folders, tmp_path):
+def test_given_checkpoints_are_scored_as_they_are(benchmark_of, model_folders, tmp_path):
     other = str(save_model(tmp_path / "retrained", "gpt2", seed=1))
-    bench = bench_of(original=model_folders["gpt2"], retrained=other)
-    torch.testing.assert_close(bench.originals([0]).member(0), bench.network.weights_of(model_folders["gpt2"]))
-    assert not bench.trained(Stream.ORIGINALS, 1)["margins"].equal(bench.trained(Stream.ORACLES, 1)["margins"])
-    assert "cost" not in LanguageScorer(bench, 1).oracles().metrics
+    benchmark = benchmark_of(original=model_folders["gpt2"], retrained=other)
+    torch.testing.assert_close(benchmark.originals([0]).member(0), benchmark.network.weights_of(model_folders["gpt2"]))
+    assert not benchmark.trained(Stream.ORIGINALS, 1)["margins"].equal(benchmark.trained(Stream.ORACLES, 1)["margins"])
+    assert "cost" not in LanguageScorer(benchmark, 1).oracles().metrics
     with pytest.raises(InputError, match="is one model"):
-        bench_of(original=other, retrained=other, models=5)
+        benchmark_of(original=other, retrained=other, models=5)
     with pytest.raises(InputError, match="together"):
-        bench_of(original=other)
+        benchmark_of(original=other)
     with pytest.raises(InputError, match="differs in architecture"):
-        bench_of(original=other, retrained=model_folders["llama"]).trained(Stream.ORACLES, 1)
+        benchmark_of(original=other, retrained=model_folders["llama"]).trained(Stream.ORACLES, 1)
 
 
 def test_a_chat_template_is_used_and_tokens_spell_the_text(model_folders):
-    network = Pretrained(model_folders["llama"], CPU, system="Be brief.")
+    network = HubNetwork(model_folders["llama"], CPU, system="Be brief.")
     assert "".join(_shown(network, *network.ask("Who?", "Zoë 李 did"))["tokens"]) == " Zoë 李 did<end>"
     network._tokenizer.chat_template = "{% for turn in messages %}[{{ turn.content }}]{% endfor %}>"
     assert list(map(network.decode, network.ask("Who?", "Tavani"))) == ["[Be brief.][Who?]>", "Tavani<end>"]
@@ -121,20 +128,20 @@ def test_a_models_own_code_is_not_run(model_folders, tmp_path):
     classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
     with pytest.raises(InputError, match="code of its own, which is never run"):
-        Pretrained(str(folder), CPU)
+        HubNetwork(str(folder), CPU)
     assert not (tmp_path / "ran").exists()
 
 
 def test_models_that_cannot_be_loaded(model_folders, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="no such folder"):
-        Pretrained(str(tmp_path / "no" / "where"), CPU)
+        HubNetwork(str(tmp_path / "no" / "where"), CPU)
     folder = shutil.copytree(model_folders["gpt2"], tmp_path / "cut")
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="Cannot load the model"):
-        Pretrained(str(folder), CPU)
+        HubNetwork(str(folder), CPU)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(InputError, match=r'pip install ".\[llm\]"'):
-        Pretrained(model_folders["gpt2"], CPU)
+        HubNetwork(model_folders["gpt2"], CPU)
 
 
 @pytest.mark.parametrize(
@@ -148,9 +155,9 @@ def test_the_hubs_refusals_are_explained(error, words):
         raise OSError("as transformers wraps it") from kind.__new__(kind)
 
 
-def test_a_fine_tuned_ensemble_has_klom_over_answers_of_any_length(bench_of):
-    bench = bench_of("llama", train_batch_size=2)
-    arrays = LanguageScorer(bench, 3).originals().arrays
+def test_a_fine_tuned_ensemble_has_klom_over_answers_of_any_length(benchmark_of):
+    benchmark = benchmark_of("llama", train_batch_size=2)
+    arrays = LanguageScorer(benchmark, 3).originals().arrays
     lengths = arrays["forget/starts"].diff().tolist()
     assert len(set(lengths)) > 1 and arrays["forget/margins"].std(0).min() > 0
     means = torch.stack([each.mean() for each in arrays["forget/token_klom"].split(lengths)])

@@ -9,9 +9,9 @@ import pytest
 from safetensors.torch import load_file
 
 from engine.errors import InputError
-from engine.jobs.execute import Executor
+from engine.jobs.execution.executor import Executor
 from engine.jobs.rerun import draft_of
-from store.board import load_board
+from store.ranking.board import load_board
 from tests.dashboard import dashboard
 from tests.engine.classifier.kit import CPU, run_here
 from tests.helpers import ROOT, cli_command

@@ -1,8 +1,8 @@
 import pytest
 
-from store.board import load_board
 from store.importing.options import Options
 from store.importing.plan import make_plan
+from store.ranking.board import load_board
 from tui.transfer.steps import carry_out, prepare
 
 

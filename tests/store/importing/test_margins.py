@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pytest
 
+from store.db.margins import check_margins, load_split
 from store.errors import StoreError
 from store.importing.options import Options, Question
 from store.importing.plan import make_plan
-from store.margins import check_margins, load_split
 from tests.helpers import cli_json
 
 

@@ -3,7 +3,7 @@
 import json
 
 from store.metrics import Direction
-from store.ranking import Ranking, View
+from store.ranking.table import Ranking, View
 
 
 def ranks(board, metric=None):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from store.board import load_board
 from store.errors import StoreError
+from store.ranking.board import load_board
 
 EVALS = "BalDRO/saves/eval"
 KLOM = "data-unlearning-bench/src/klom_results.csv"

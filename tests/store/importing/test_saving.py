@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from store import deletion
+from store.db import trash
+from store.db.results import list_benchmarks, set_direction
 from store.errors import StoreError
 from store.metrics import Direction
-from store.results import list_benchmarks, set_direction
 
 TABLE = "method,drift,RA\nGA,1.5,90\nFT,2.5,95\n"
 
@@ -47,9 +47,9 @@ def test_a_copy_counts_once_and_a_moved_file_keeps_its_benchmark(write, bring):
 
 def test_a_deleted_file_comes_back_and_undo_does_not_double_it(store, write, bring):
     board = bring(write(TABLE))
-    token, _ = deletion.delete(store, "study", [board.results[0].id])
+    token, _ = trash.delete(store, "study", [board.results[0].id])
     bring(write(TABLE))
-    deletion.undo(store, token)
+    trash.undo(store, token)
     assert bring(write(TABLE)).results == board.results
 
 

@@ -1,0 +1,1 @@
+"""CLIP's metrics, one file each."""

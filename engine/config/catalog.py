@@ -1,0 +1,203 @@
+"""What can be run, described in plain data, for processes that do not import torch."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from engine.config.options import Option, Value
+from engine.config.source import Source, is_source
+from engine.errors import InputError, unknown
+
+Need = Literal["classes", "head", "noise", "oracles", "datamodels", "inference", "labels"]
+"""A forget set of whole classes, a last linear layer, a noise-marked forget set, or models trained beforehand.
+A method that needs oracles or datamodels has an option of that name, which says how many.
+One that needs inference acts there, and makes no checkpoint. One that needs labels reads no examples."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    about: str
+    kinds: tuple[str, ...]
+    """Which of a method's sets of defaults apply. Later ones win."""
+    lacks: tuple[str, ...] = ()
+    """Options that would do nothing to it."""
+
+
+@dataclass(frozen=True)
+class MethodInfo:
+    name: str
+    family: str
+    fidelity: str
+    about: str
+    options: tuple[Option, ...]
+    aliases: tuple[str, ...]
+    version: str
+    """Changes when its behaviour does."""
+    stops_at_any_epoch: bool
+    needs: tuple[Need, ...] = ()
+    defaults: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """By kind of model, the defaults that differ from those in `options`."""
+    source: str = ""
+    """FILE:FUNCTION, for a user's own method."""
+    shares: str = ""
+    """An option other than epochs, all of whose values one run serves."""
+    variants: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """By alias, the settings that it stands for, if any."""
+
+    @property
+    def shared_option(self) -> str:
+        return self.shares or "epochs" * self.stops_at_any_epoch
+
+    def option(self, name: str) -> Option:
+        words = name.strip().replace("-", "_")
+        for option in sorted(self.options, key=lambda option: option.name != words):
+            if option.name.lower() == words.lower():
+                return option
+        raise unknown(f"{self.name} option", name, (option.name for option in self.options))
+
+    def settings_of(self, alias: str) -> dict[str, Value]:
+        return next((each for name, each in self.variants.items() if _letters(name) == _letters(alias)), {})
+
+    def meaning_of(self, alias: str) -> str:
+        """As in `NPO+ (retain_weight=1)`."""
+        words = " ".join(f"{name}={value}" for name, value in self.settings_of(alias).items())
+        return f"{alias} ({words})" if words else alias
+
+    def on(self, model: ModelInfo, alias: str = "") -> "MethodInfo":
+        """With the options and defaults that suit the model, and the alias's settings as defaults."""
+        if self.source:
+            return self
+        chosen = {name: value for kind in model.kinds for name, value in self.defaults.get(kind, {}).items()}
+        chosen |= self.settings_of(alias)
+        options = (
+            replace(option, default=option.parse(str(chosen.get(option.name, option.default))))
+            for option in self.options
+            if option.name not in model.lacks
+        )
+        return replace(self, options=tuple(options))
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """Figures that cost extra, and are computed on request."""
+
+    name: str
+    family: str
+    about: str
+    needs: tuple[Need, ...] = ()
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    name: str
+    family: str
+    about: str
+    classes: int
+    train_size: int
+    """This and `classes` are 0 where only the data can tell."""
+    default_forget: str
+    models: tuple[ModelInfo, ...] = ()
+    """The first is the default."""
+    options: tuple[Option, ...] = ()
+    takes_seconds: bool = False
+    """Too quick to be worth a forecast."""
+    is_published: bool = False
+    """Its originals and oracles are read from files, not trained."""
+    downloads: bool = False
+    """It has data of its own, even if `train_size` is not known."""
+    forget_sets: tuple[str, ...] = ()
+    """Those that come with the data, by name."""
+    ensemble_size: int = 100
+    """Unless the user gives another."""
+
+    @property
+    def is_classifier(self) -> bool:
+        """Only these have quick estimates and forecasts, and take a user's own code."""
+        return self.family == "classifier"
+
+    @property
+    def is_clip(self) -> bool:
+        """It has one pretrained model, and no oracles."""
+        return self.family == "clip"
+
+    def model(self, name: str = "") -> ModelInfo:
+        """A user's own model gets the defaults of the default one."""
+        default = self.models[0] if self.models else ModelInfo("", "", ())
+        if is_source(name) and not self.is_published:
+            return ModelInfo(name, "your own", default.kinds)
+        if name and not self.is_classifier and any(option.name == "model" for option in self.options):
+            return replace(default, name=name)
+        for model in self.models:
+            if _letters(model.name) == _letters(name):
+                return model
+        if name:
+            raise unknown(f"{self.name} model", name, (model.name for model in self.models))
+        return default
+
+
+@dataclass(frozen=True)
+class Catalog:
+    tasks: tuple[TaskInfo, ...]
+    methods: tuple[MethodInfo, ...]
+    gpus: tuple[str, ...]
+    """The UUIDs of the GPUs that torch can use, in CUDA's order."""
+    metrics: tuple[MetricInfo, ...] = ()
+    registered: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The user's FILE:FUNCTION by name, under `model` and `data`. Registered methods are among `methods`."""
+    earlier_versions: dict[str, list[str]] = field(default_factory=dict)
+    """By the version of a user's code, those that release 0.1.0 gave to it in this store."""
+
+    def task(self, name: str) -> TaskInfo:
+        for task in self.tasks:
+            if task.name == name:
+                return task
+        raise unknown("task", name, (task.name for task in self.tasks))
+
+    def model(self, task: TaskInfo, name: str = "") -> ModelInfo:
+        return task.model(self.registered.get("model", {}).get(name, name))
+
+    def methods_for(self, task: TaskInfo, model: str = "") -> list[MethodInfo]:
+        suited = self.model(task, model)
+        return [method.on(suited) for method in self.methods if method.family == task.family]
+
+    def metrics_for(self, task: TaskInfo) -> list[MetricInfo]:
+        return [metric for metric in self.metrics if metric.family == task.family]
+
+    def method(self, task: TaskInfo, name: str, model: str = "") -> MethodInfo:
+        """Also finds a method by the name that a paper gives it, or by FILE:FUNCTION."""
+        if is_source(name):
+            if not task.is_classifier:
+                raise InputError(f"A method of your own runs on classifier tasks only, and {task.name} is not one.")
+            return self.own_method(Source.parse(name))
+        candidates = [method for method in self.methods if method.family == task.family]
+        for method in sorted(candidates, key=lambda method: method.name != name):
+            if _letters(name) in map(_letters, (method.name, *method.aliases)):
+                found = self.own_method(Source.parse(method.source)) if method.source else method
+                return found.on(self.model(task, model), name)
+        raise unknown("method", name, (method.name for method in candidates))
+
+    def own_method(self, source: Source) -> MethodInfo:
+        """As its file is now. It is named after its file too if another method has the function's name."""
+        name = source.name
+        if any(method.name == name and method.source != str(source) for method in self.methods):
+            name = f"{source.path.stem}.{name}"
+        name = next((method.name for method in self.methods if method.source == str(source)), name)
+        about, options = source.describe_method()
+        return MethodInfo(name, "classifier", "own", about, options, (), "", False, source=str(source))
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Catalog":
+        def tuples(record: dict[str, Any], **nested: type) -> dict[str, Any]:
+            made = {name: [kind(**tuples(each)) for each in record[name]] for name, kind in nested.items()}
+            return {name: tuple(value) if isinstance(value, list) else value for name, value in (record | made).items()}
+
+        return cls(
+            tuple(TaskInfo(**tuples(task, models=ModelInfo, options=Option)) for task in data["tasks"]),
+            tuple(MethodInfo(**tuples(method, options=Option)) for method in data["methods"]),
+            tuple(data["gpus"]),
+            tuple(MetricInfo(**tuples(metric)) for metric in data["metrics"]),
+        )
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "").replace(" ", "")

@@ -1,0 +1,99 @@
+"""FILE:FUNCTION, and what can be learnt of that function without running its file."""
+
+import ast
+import os
+import re
+from dataclasses import dataclass, replace
+from importlib.util import decode_source
+from pathlib import Path
+
+from engine.config.argument_roles import ROLES, argument_roles
+from engine.config.options import Option
+from engine.errors import InputError, unknown
+
+SUPPLIED = ("seed", "device")
+"""Arguments that each member's call is given, and that are therefore not options."""
+LOADER_BATCH = Option("batch_size", "int", 64, "examples in each batch of the loaders", low=1, high=1_000_000)
+
+USER_METHOD_REVISION = 2
+"""Raise it when users' methods are called or scored differently. Their earlier rows are then measured again."""
+_LARGEST_FILE = 4 << 20
+_POSITIONAL = len(ROLES)
+
+
+def is_source(text: str) -> bool:
+    return bool(re.search(r"\.py(:[^/]*)?$", text.strip()))
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.function}"
+
+    @property
+    def name(self) -> str:
+        return self.function.replace("_", "-")
+
+    @classmethod
+    def parse(cls, text: str) -> "Source":
+        file, _, function = text.strip().rpartition(".py")
+        if not is_source(text) or not function[1:]:
+            raise InputError(f"Name a file and a function in it, as in my_file.py:my_function, not {text!r}.")
+        return cls(Path(os.path.expanduser(f"{file}.py")).resolve(), function[1:])
+
+    def definition(self, tree: ast.Module | None = None) -> ast.FunctionDef | ast.ClassDef:
+        """In `tree`, or else in the file as it is now."""
+        body = (tree or read_python(self.path)[1]).body
+        found = {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+        if self.function not in found:
+            raise unknown(f"function in {self.path.name}", self.function, found)
+        return found[self.function]
+
+    def describe_method(self) -> tuple[str, tuple[Option, ...]]:
+        """Its docstring and options."""
+        node = self.definition()
+        wrong = f"{self.function} must be a function of (model, forget_loader, retain_loader)"
+        if not isinstance(node, ast.FunctionDef) or len(plain := node.args.posonlyargs + node.args.args) < _POSITIONAL:
+            raise InputError(f"{wrong}.")
+        argument_roles(node)
+        defaults = [*[None] * (len(plain) - len(node.args.defaults)), *node.args.defaults, *node.args.kw_defaults]
+        options = {}
+        for argument, default in list(zip(plain + node.args.kwonlyargs, defaults, strict=True))[_POSITIONAL:]:
+            if argument.arg in SUPPLIED:
+                continue
+            if default is None:
+                raise InputError(f"{wrong}, with a default for any other argument. {argument.arg} has none.")
+            options[argument.arg] = _option(argument, default)
+        batch = options.setdefault(LOADER_BATCH.name, LOADER_BATCH)
+        if batch.kind == "int":
+            options[batch.name] = replace(LOADER_BATCH, default=batch.default)
+        return ast.get_docstring(node) or f"From {self.path}", tuple(options.values())
+
+
+def read_python(path: Path) -> tuple[str, ast.Module]:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path} is over {_LARGEST_FILE >> 20} MB, the limit for a Python file.")
+    try:
+        text = decode_source(path.read_bytes())
+        return text, ast.parse(text, path)
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno or 1}: {error.msg}.") from None
+    except ValueError as error:
+        raise InputError(f"Cannot read {path} as Python: {error}.") from None
+
+
+def _option(argument: ast.arg, default: ast.expr) -> Option:
+    try:
+        value = ast.literal_eval(default)
+    except (ValueError, TypeError):
+        value = None
+    if type(value) is int and argument.annotation and ast.unparse(argument.annotation) == "float":
+        value = float(value)
+    if isinstance(value, bool | int | float | str):
+        return Option(argument.arg, type(value).__name__, value)
+    return Option(argument.arg, "python", ast.unparse(default), "a Python literal")

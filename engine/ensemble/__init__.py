@@ -1,0 +1,1 @@
+"""Groups of models with stacked weights: running, training, building and caching them."""

@@ -1,0 +1,108 @@
+"""Carries out a request, reusing the data and ensembles that the last one loaded."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.config.request import Request
+from engine.distributed.work_items import WorkSender
+from engine.downloads import Downloader
+from engine.ensemble.spec import Report
+from engine.family.task import Benchmark
+from engine.images.files import stamp
+from engine.jobs.cache.disk import DiskCache
+from engine.jobs.cache.folder import CacheFolder
+from engine.jobs.execution.method_process import method_process
+from engine.jobs.execution.placement import Placement, placement_of
+from engine.jobs.execution.recorder import Recorder
+from engine.jobs.execution.sweep import carry_out
+from engine.jobs.launch import Launch, is_gpu
+from engine.registry import open_any_benchmark, open_method, pinned
+from engine.tasks import every_task
+from engine.user_code.importer import SnapshotImporter
+from store.db.database import Store
+
+# Opening a benchmark reads none of these. Any other field may change it, or a check that opening makes.
+_METHOD_FIELDS = (
+    *("method", "grid", "code", "own_options", "seed", "promote"),
+    *("quick", "again", "confirms", "promotes", "keep_weights", "metrics"),
+)
+
+
+class Executor:
+    def __init__(self, store: Store, device: torch.device) -> None:
+        self._store, self._device = store, device
+        self._warm: dict[object, Benchmark] = {}
+
+    @classmethod
+    def on(cls, store: Store, slot: str) -> Self:
+        return cls(store, torch.device("cuda" if is_gpu(slot) else "cpu"))
+
+    def run_launched(self, request: Request, launch: Launch, slot: str, report: Report) -> dict[str, Any]:
+        with placement_of(self._store, launch, slot, report) as placement:
+            return self.run(request, launch.cache_of(self._store.home), report, placement)
+
+    def run(self, request: Request, cache: Path, report: Report, placement: Placement | None = None) -> dict[str, Any]:
+        """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
+        report("loading data", 0)
+        request = pinned(request)
+        placement, downloader = (
+            placement or Placement(),
+            Downloader(CacheFolder(cache).downloads, DiskCache(cache), report),
+        )
+        method, key = open_method(request), (*_benchmark_inputs(request), cache, placement.key)
+        benchmark = self._warm.pop(key, None)
+        self._warm.clear()
+        with ExitStack() as stack:
+            opener = partial(
+                open_any_benchmark,
+                downloader=downloader,
+                device=self._device,
+                importer=stack.enter_context(SnapshotImporter()),
+            )
+            benchmark = benchmark or placement.open(opener, request, method)
+            builder, group_size = benchmark.builder, benchmark.builder.group_size
+            builder.report, builder.pool = report, stack.enter_context(placement.pool(request, benchmark, method))
+            if method.info.source and placement.is_local:
+                assert isinstance(benchmark, ClassifierBenchmark)
+                sender = WorkSender(request, benchmark, method).with_precision()
+                builder.pool = stack.enter_context(method_process(sender, builder.pool))
+            try:
+                outcome = self._carry_out(Recorder(self._store, benchmark, request, method))
+            finally:
+                builder.pool = None
+        # After running out of memory its groups are smaller than a new one's, which changes the last bits.
+        if _is_reusable(request) and builder.group_size == group_size:
+            self._warm[key] = benchmark
+        return outcome
+
+    def release(self) -> None:
+        """Frees the memory of the benchmark that it has kept."""
+        self._warm.clear()
+
+    def _carry_out(self, recorder: Recorder) -> dict[str, Any]:
+        request = recorder.request
+        ids = [recorder.result_id(setting) for setting in request.settings]
+        winner = carry_out(recorder)
+        reused = len(set(ids) - {result.id for result in recorder.evaluated})
+        outcome = {"benchmark": recorder.benchmark_id, "results": ids, "winner": winner, "reused": reused}
+        return outcome | ({"notes": recorder.notes} if recorder.notes else {})
+
+
+def has_own_model_or_data(request: Request) -> bool:
+    return bool(request.code.keys() - {"method"})
+
+
+def _benchmark_inputs(request: Request) -> tuple[object, ...]:
+    files = tuple(stamp(path) for path in request.paths if path.is_absolute() and path.exists())
+    fields = {name: value for name, value in vars(request).items() if name not in _METHOD_FIELDS}
+    return str(fields), files
+
+
+def _is_reusable(request: Request) -> bool:
+    """Not with the user's own model or data: their code may read files that have changed."""
+    return not has_own_model_or_data(request) and not every_task()[request.task].info.is_published

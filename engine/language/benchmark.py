@@ -1,0 +1,210 @@
+"""A language task with a forget set: its originals, its retrained models, and methods applied to the originals."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+
+from engine.config.catalog import TaskInfo
+from engine.config.request import Request, Setting
+from engine.config.task_options import SUBSET
+from engine.digest import digest
+from engine.downloads import Downloader
+from engine.ensemble.builder import Builder
+from engine.ensemble.cache import Entry
+from engine.ensemble.models import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
+from engine.ensemble.spec import EnsembleSpec, Evaluation, KeepWeights
+from engine.errors import InputError
+from engine.images.files import stamp
+from engine.language.data import Corpus, evaluation_data_of, tokenised
+from engine.language.evaluation import evaluate_models
+from engine.language.hub import HubNetwork
+from engine.language.losses import LossTerm
+from engine.language.models import LanguageModels
+from engine.language.network import LanguageNetwork
+from engine.language.run import LanguageRun
+from engine.language.sequences import Sequences
+from engine.language.tiny import TinyTransformer
+from engine.language.training import TrainingPlan, fit
+from engine.methods import Method
+from engine.scoring.floor import Floor
+
+_REVISION = 1
+"""Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
+_PRETRAINING = TrainingPlan(lr=1e-2, epochs=60, batch_size=32, decays=True, warm_up=2)
+_TINY_GROUP = {"cpu": 20, "cuda": 100}
+_LABELS = {Stream.ORIGINALS: "originals", Stream.ORACLES: "oracles", Stream.TEACHERS: "floor models"}
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where the models come from."""
+
+    network: LanguageNetwork
+    base: str = ""
+    """The pretrained checkpoint."""
+    pretraining: Sequences | None = None
+    """Or the data to make one from."""
+    checkpoints: tuple[str, ...] = ()
+    """An original and a retrained model, in place of fine-tuning."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The commits of those that are on the hub."""
+
+
+class LanguageBenchmark:
+    def __init__(
+        self,
+        task: TaskInfo,
+        request: Request,
+        corpus: Corpus,
+        start: Start,
+        recipe: TrainingPlan,
+        downloader: Downloader,
+        device: torch.device,
+    ) -> None:
+        self.label, self.about, self.device, self.start = request.task_label, task.about, device, start
+        self._name, self._draw, self._words, self._recipe = task.name, request.draw, request.forget.label, recipe
+        network = self.network = start.network
+        self.data = corpus
+        if size := int(request.task_options.get(SUBSET.name, 0)):
+            corpus = corpus.sliced(size)
+        self.forget, self.retain = tokenised(corpus.forget, network), tokenised(corpus.retain, network)
+        self._retained = self.retain + tokenised(corpus.also_retained, network)
+        # In an order that the forget set does not change, so that forget sets share their originals.
+        self._everything = Sequences(sorted([*self.forget.pairs, *self._retained.pairs]))
+        self.evaluation_data = evaluation_data_of(corpus, self.forget, self.retain, network)
+        self.forget_size = len(self.forget)
+        self.floors: dict[object, dict[str, Floor]] = {}
+        self._known: dict[tuple[Stream, int], Entry] = {}
+
+        weights = network.template.state_dict().values()
+        self.precision = str(next(iter(weights)).dtype).removeprefix("torch.")
+        self._model_key = _REVISION, *(_version(name, start.revisions) for name in (start.base, *start.checkpoints))
+        self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
+        self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.evaluation_data))
+        size = 4 * sum(int(data.starts[-1]) for data in self.evaluation_data.scored.values())
+        self._evaluation = Evaluation(f"exam-{self.fingerprint}", self._examine, size)
+        group = (request.group_size or _TINY_GROUP[device.type]) if isinstance(network, TinyTransformer) else 1
+        self.builder = Builder(downloader.cache, group, 1, sum(weight.nbytes for weight in weights), downloader.report)
+
+    @property
+    def settled(self) -> dict[str, Any]:
+        """What a replica in another process takes over: the dates of a model's files may differ there."""
+        return {name: vars(self)[name] for name in ("_model_key", "_task_key", "fingerprint")}
+
+    def trained(self, stream: Stream, count: int) -> Entry:
+        """What the exam found of the originals, the oracles or (as TEACHERS) the models that show the floor."""
+        if (stream, count) not in self._known:
+            made = self.builder.collect(self._spec(stream), count, [self._evaluation])
+            if not made["margins"].isfinite().all():
+                raise InputError(f"The {_LABELS[stream]} of {self._name} diverged. Lower their rate with --train-lr.")
+            self._known[stream, count] = made
+        return self._known[stream, count]
+
+    def unlearned(
+        self, method: Method, setting: Setting, seed: int, count: int, also: Iterable[float], keep: KeepWeights
+    ) -> Entry:
+        """On its way it caches the runs with those other values of the method's shared option."""
+        key, about = self.run_key(method, setting, seed), f"{method.info.name} on {self._words}"
+        start, train = partial(self.originals, seed=seed), partial(self._unlearn, method, setting, seed, list(also))
+        spec = EnsembleSpec(
+            key, method.info.name, about, start, train, keep_weights=False, reads=self._base_and_originals
+        )
+        return self.builder.collect(spec.keep(keep), count, [self._evaluation])
+
+    def run_of(self, models: LanguageModels, also: Sequence[float] = ()) -> LanguageRun:
+        def retrain(models: LanguageModels) -> None:
+            fit(models, [LossTerm(self._retained)], self._recipe)
+
+        return LanguageRun(
+            models, self.forget, self.retain, lambda: stack([self._base()], torch.device("cpu")), retrain, also
+        )
+
+    def originals(self, members: Sequence[int], seed: int = 0) -> LanguageModels:
+        spec = self._spec(Stream.ORIGINALS)
+        if self.start.checkpoints:
+            weights = [self._checkpoint(self.start.checkpoints[0])]
+        else:
+            weights = self.builder.weights(spec, members)
+        return self._models(weights, Stream.METHOD, members, seed)
+
+    def run_key(self, method: Method, setting: Setting, seed: int) -> str:
+        inputs = self._spec(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version
+        return f"{self._name}/runs/{digest(*inputs, setting, seed)}"
+
+    def _spec(self, stream: Stream) -> EnsembleSpec:
+        is_original, given = stream is Stream.ORIGINALS, self.start.checkpoints
+        data = digest(self._task_key, is_original or self.forget.pairs, stream, self._draw, self.precision)
+        key = f"{self._name}/{stream.name.lower()}/{data}"
+        about = (
+            f"{self.label}{f' without {self._words}' * (not is_original)}{f' (draw {self._draw})' * (self._draw > 1)}"
+        )
+        start, train = partial(self._untrained, stream), partial(self._tune, stream, key)
+        return EnsembleSpec(key, _LABELS[stream], about, start, train, is_original and not given, reads=self._own_base)
+
+    def _untrained(self, stream: Stream, members: Sequence[int]) -> LanguageModels:
+        given = self.start.checkpoints
+        weights = self._checkpoint(given[stream is not Stream.ORIGINALS]) if given else self._base()
+        return self._models([weights] * len(members), stream, members)
+
+    def _tune(self, stream: Stream, key: str, models: Ensemble) -> Iterator[str]:
+        if not self.start.checkpoints:
+            data = self._everything if stream is Stream.ORIGINALS else self._retained
+            fit(cast(LanguageModels, models), [LossTerm(data)], self._recipe)
+        yield key
+
+    def _unlearn(
+        self, method: Method, setting: Setting, seed: int, also: list[float], models: Ensemble
+    ) -> Iterator[str]:
+        run = self.run_of(cast(LanguageModels, models), also)
+        return (self.run_key(method, each, seed) for each in method.states(run, setting, also))
+
+    def _examine(self, models: Ensemble, _: Sequence[int]) -> Entry:
+        return evaluate_models(cast(LanguageModels, models), self.evaluation_data)
+
+    def _own_base(self, _: Sequence[int]) -> dict[str, dict[int, Weights]]:
+        """Unless it is a checkpoint, which each process loads for itself."""
+        return {self._base_key(): {0: self._base()}} if self.start.pretraining else {}
+
+    def _base_and_originals(self, members: Sequence[int]) -> dict[str, dict[int, Weights]]:
+        if self.start.checkpoints:
+            return {}
+        spec = self._spec(Stream.ORIGINALS)
+        originals = dict(zip(members, self.builder.weights(spec, members), strict=True))
+        return self._own_base(members) | {spec.key: originals}
+
+    def _models(self, weights: list[Weights], stream: Stream, members: Sequence[int], seed: int = 0) -> LanguageModels:
+        self.network.release()
+        return LanguageModels(self.network, stack(weights, self.device), member_rngs(stream, members, self._draw, seed))
+
+    def _checkpoint(self, name: str) -> Weights:
+        return cast(HubNetwork, self.network).weights_of(name)
+
+    def _base(self) -> Weights:
+        if not self.start.pretraining:
+            return self._checkpoint(self.start.base)
+        spec = EnsembleSpec(self._base_key(), "pretraining", "the base model", self._blank, self._pretrain)
+        return self.builder.weights(spec, [0])[0]
+
+    def _base_key(self) -> str:
+        return f"{self._name}/base/{digest(self._model_key, cast(Sequences, self.start.pretraining).pairs)}"
+
+    def _blank(self, members: Sequence[int]) -> LanguageModels:
+        rngs = member_rngs(Stream.ORIGINALS, members, draw=0)
+        return LanguageModels(
+            self.network, stack(initial_weights(cast(TinyTransformer, self.network).build, rngs), self.device), rngs
+        )
+
+    def _pretrain(self, models: Ensemble) -> Iterator[str]:
+        fit(cast(LanguageModels, models), [LossTerm(cast(Sequences, self.start.pretraining))], _PRETRAINING)
+        yield self._base_key()
+
+
+def _version(name: str, revisions: dict[str, str]) -> object:
+    """A name on the hub may get another commit, and a folder's files may be saved over."""
+    if name in revisions:
+        return name, revisions[name]
+    return (name, stamp(Path(name))) if name and Path(name).is_dir() else name

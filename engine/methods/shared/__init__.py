@@ -1,0 +1,1 @@
+"""Losses and steps that several methods use."""

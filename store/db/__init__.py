@@ -1,0 +1,1 @@
+"""The DuckDB file and the margin files: locking, the schema, and reading and writing each table."""

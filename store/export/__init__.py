@@ -1,0 +1,1 @@
+"""Writes results as CSV, JSON, Markdown, LaTeX or a bundle."""

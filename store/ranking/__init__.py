@@ -1,0 +1,1 @@
+"""A benchmark's results in memory: filtering, directions, folding seeds and ranking."""

@@ -1,0 +1,162 @@
+"""Grouped, folded and bfloat16 networks against the ordinary model."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from engine.classifier.evaluation import evaluate
+from engine.classifier.precision import resolve
+from engine.ensemble.data import Examples
+from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
+from engine.ensemble.training import cross_entropy, gradients_of
+from engine.errors import InputError
+from engine.images.networks import resnet9, resnet18, small_cnn
+from engine.scoring.klom import margins
+from engine.tasks import tasks
+from tests.engine.classifier.kit import CPU, DIGITS, NAMES, applied, benchmark_of, cnn_task, new_benchmark, same, start
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+NETWORKS = [
+    (small_cnn, 3, 32, 32),
+    (small_cnn, 1, 24, 40),
+    (small_cnn, 3, 8, 8),
+    (resnet9, 3, 16, 20),
+    (resnet18, 3, 9, 9),
+]
+
+
+def own_model():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.LeakyReLU(), nn.Flatten(), nn.Linear(8 * 36, 16), nn.Dropout(0)
+    return nn.Sequential(*layers, nn.Linear(16, 4))
+
+
+def ensemble(build, device="cpu", precision="float32", count=2):
+    """With batch norms that do something."""
+    rngs, generator = member_rngs(Stream.ORIGINALS, range(count), draw=1), torch.Generator().manual_seed(0)
+    members = initial_weights(build, rngs)
+    for weight in (each for member in members for each in member.values() if each.ndim == 1):
+        weight.add_(0.3 * torch.rand(weight.shape, generator=generator))
+    return Ensemble(build().to(device), stack(members, torch.device(device)), rngs, precision=precision)
+
+
+def ordinary(build, models, member):
+    model = build()
+    model.load_state_dict(models.member(member))
+    return model.double()
+
+
+def error(found, wanted):
+    return ((found.cpu() - wanted).norm() / wanted.norm()).item()
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("network", "channels", "height", "width"), NETWORKS)
+def test_grouped_and_folded_networks_equal_the_ordinary_one(network, channels, height, width, device):
+    build, labels = partial(network, 4, channels), torch.arange(6) % 4
+    models, inputs = ensemble(build, device), noise(2, 6, channels, height, width)
+    model = ordinary(build, models, 1)
+
+    scored = evaluate(models, Examples(inputs[0], labels).to(models.device), 4)["margins"]
+    assert error(scored[1], margins(model.eval()(inputs[0].double()), labels)) < 1e-5
+
+    losses = cross_entropy(models(inputs.to(device), train=True), labels.to(device).expand(2, -1))
+    found = torch.cat([slope[1].flatten() for slope in gradients_of(losses, models.parameters)])
+    nn.functional.cross_entropy(model.train()(inputs[1].double()), labels).backward()
+    assert error(found, torch.cat([each.grad.flatten() for each in model.parameters()])) < 1e-2
+    assert_close(models.member(1), model.float().state_dict())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("build", "shape"), [(partial(small_cnn, 4), (3, 16, 16)), (DIGITS.build, (64,)), (own_model, (3, 8, 8))]
+)
+def test_bfloat16_rounds_the_features_and_not_the_head(build, shape, device):
+    exact, reduced = (ensemble(build, device, precision) for precision in ("float32", "bfloat16"))
+    inputs, labels = noise(2, 8, *shape).to(device), (torch.arange(8, device=device) % 4).expand(2, -1)
+    logits, features = reduced.with_features(inputs)
+    assert 1e-4 < error(logits, exact(inputs).cpu()) < 2e-2
+    weight, bias = (part.double() for part in reduced.head.values())
+    assert logits.dtype == features.dtype == torch.float32
+    assert error(logits, (features.double() @ weight.mT + bias.unsqueeze(1)).cpu()) < 1e-6
+
+    found, wanted = (
+        torch.cat(
+            [each.flatten() for each in gradients_of(cross_entropy(models(inputs, True), labels), models.parameters)]
+        )
+        for models in (reduced, exact)
+    )
+    assert found.dtype == torch.float32 and error(found, wanted.cpu()) < 0.2
+    scores = [evaluate(models, Examples(inputs[0], labels[0]), 4)["margins"].cpu() for models in (reduced, exact)]
+    assert 0 < error(*scores) < 2e-2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_members_margins_do_not_depend_on_its_group(device):
+    build, examples = partial(small_cnn, 4), Examples(noise(9, 3, 16, 16), torch.arange(9) % 4).to(torch.device(device))
+    three, one = (evaluate(ensemble(build, device, "bfloat16", count), examples, 4)["margins"] for count in (3, 1))
+    assert torch.equal(three[0], one[0])
+
+
+def in_bfloat16(benchmark):
+    run = start(benchmark)
+    return replace(run, models=replace(run.models, precision="bfloat16"))
+
+
+@pytest.mark.parametrize("name", sorted({*NAMES} - {"do-nothing"}))
+def test_each_method_runs_in_bfloat16_and_keeps_float32_weights(name):
+    for benchmark in (benchmark_of("cnn"), benchmark_of("short")):
+        run = in_bfloat16(benchmark)
+        run = replace(run, retain=run.retain[:16], task=replace(run.task, recipe=replace(run.task.recipe, epochs=1)))
+        models = applied(benchmark, name, run=run, epochs=1, selection=1.0)
+        assert all(
+            each.dtype == torch.float32 and each.isfinite().all() for each in models.weights.values() if each.ndim > 1
+        )
+        assert not same(models, start(benchmark).models)
+
+
+def test_steps_too_small_for_bfloat16_add_up():
+    benchmark, setting = benchmark_of("cnn"), {"lr": 0.01, "epochs": 3, "batch_norm": "frozen"}
+    before = start(benchmark).models.weights["1.0.weight"]
+    exact, reduced = (
+        applied(benchmark, "gradient-ascent", run=run, **setting).weights["1.0.weight"] - before
+        for run in (start(benchmark), in_bfloat16(benchmark))
+    )
+    assert (exact.abs() < 2**-9 * before.abs()).float().mean() > 0.95
+    assert error(reduced, exact) < 0.05
+
+
+def test_a_benchmark_trains_in_its_precision_and_caches_each_apart():
+    exact, reduced = (new_benchmark(cnn_task(train_epochs=1), precision=each) for each in ("auto", "bfloat16"))
+    assert exact.spec(Stream.ORIGINALS).key != reduced.spec(Stream.ORIGINALS).key
+    assert 0 < error(reduced.originals(1).margins, exact.originals(1).margins) < 0.2
+
+
+@pytest.mark.parametrize("major", [7, 8])
+def test_auto_takes_bfloat16_only_for_our_convolutional_networks_on_a_gpu_that_has_it(major, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (major, 0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "V100")
+    gpu, cnn = torch.device("cuda"), cnn_task()
+    assert resolve("auto", cnn, gpu) == ("bfloat16" if major == 8 else "float32")
+    assert resolve("auto", cnn, CPU) == resolve("float32", cnn, gpu) == "float32"
+    for task in (DIGITS, tasks()["easydub"], replace(cnn, build=own_model)):
+        assert resolve("auto", task, gpu) == "float32" and resolve("bfloat16", task, CPU) == "bfloat16"
+    if major == 7:
+        with pytest.raises(InputError, match="V100 has no bfloat16"):
+            resolve("bfloat16", cnn, gpu)
+
+
+def test_float32_rules_out_tf32_whatever_ran_before():
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = True, True
+    torch.set_float32_matmul_precision("high")
+    ensemble(DIGITS.build)
+    assert not (
+        torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.benchmark
+    )

@@ -1,0 +1,1 @@
+"""Results, forecasts and sizes as terminal text, for the dashboard and the command line alike."""

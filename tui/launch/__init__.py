@@ -1,0 +1,1 @@
+"""Launching jobs from the dashboard."""
