@@ -7,7 +7,8 @@ import numpy as np
 
 from engine.config.forget_sets import ForgetSet
 from engine.errors import InputError
-from engine.language.evaluation import EvaluationData, Probe
+from engine.language.evaluation import EvaluationData
+from engine.language.generation import GenerationPrompt
 from engine.language.network import LanguageNetwork
 from engine.language.sequences import Sequences, Tokens
 
@@ -99,7 +100,7 @@ def evaluation_data_of(
     scored |= {name: _continued(passages, network) for name, passages in corpus.scored.items()}
     extraction = _continued(corpus.verbatim, network) if corpus.verbatim else None
     verbatim = [
-        Probe(
+        GenerationPrompt(
             prompt if extraction else prompt[-_PROMPT:],
             network.decode([token for token in answer[:_CONTINUATION] if token != network.end]),
             min(_CONTINUATION, network.context - len(prompt) if extraction else len(answer)),
@@ -113,16 +114,19 @@ def evaluation_data_of(
     return EvaluationData(scored, probes, extraction)
 
 
-def _questions(given: Passages, passages: Passages, network: LanguageNetwork) -> list[Probe]:
+def _questions(given: Passages, passages: Passages, network: LanguageNetwork) -> list[GenerationPrompt]:
     if given:
         prompts = [prompt for prompt, _ in _continued(given, network).pairs]
         return [
-            Probe(prompt, each.text, min(_ANSWER, network.context - len(prompt)), _STOPS)
+            GenerationPrompt(prompt, each.text, min(_ANSWER, network.context - len(prompt)), _STOPS)
             for prompt, each in zip(prompts, given, strict=True)
         ]
     pairs = tokenised([each for each in passages if each.prompt], network).sample(MOST_PROBED).pairs
     longest = max((len(answer) for _, answer in pairs), default=0)
-    return [Probe(ask, network.decode(answer[:-1]), min(longest, network.context - len(ask))) for ask, answer in pairs]
+    return [
+        GenerationPrompt(ask, network.decode(answer[:-1]), min(longest, network.context - len(ask)))
+        for ask, answer in pairs
+    ]
 
 
 def _continued(passages: Passages, network: LanguageNetwork) -> Sequences:

@@ -10,7 +10,8 @@ import torch
 
 from engine.ensemble.models import Stream, stack
 from engine.errors import InputError
-from engine.language.evaluation import evaluate_models, generate
+from engine.language.evaluation import evaluate_models
+from engine.language.generation import generate
 from engine.language.hub import HubNetwork, explained
 from engine.language.losses import LossTerm
 from engine.language.models import LanguageModels
