@@ -40,7 +40,12 @@ class Metric:
     """The source does not name this column."""
     only_group: str | None = None
     """Set where one group reports the metric differently, for example on another scale."""
-    # Imports know a file by a digest of its metrics' repr, so these two stay out of it.
+    # Imports know a file by a digest of its metrics' repr, so the fields below stay out of it.
+    companion: str = field(default="", repr=False)
+    """The key of a metric without which this one misleads, because the untouched model scores well on it.
+
+    A table ranked by this metric always shows the companion's column, and the original's values of both.
+    """
     is_chosen: bool = field(default=False, repr=False)
     """The user set the direction, so no rule changes it."""
     caveat: str = field(default="", repr=False)
@@ -104,7 +109,7 @@ KNOWN = {metric.key: metric for metric in (
     Metric("klom", "KLoM", "", _LOWER, _FORGETTING,
            "Distance from retraining: the mean of the three splits' 95th percentiles"),
     Metric(AVERAGE_SCORE, "Average score", "", _HIGHER, _OTHER,
-           "Accuracy removed on the target and kept on the other data sets, averaged"),
+           "Accuracy removed on the target and kept on the other data sets, averaged", companion="acc_forget"),
     Metric("acc_forget", "Forget acc", "%", _RETRAIN, _FORGETTING, "Accuracy on the forget set"),
     Metric("acc_retain", "Retain acc", "%", _HIGHER, _UTILITY, "Accuracy on the retain set"),
     Metric("acc_val", "Val acc", "%", _HIGHER, _UTILITY,

@@ -102,24 +102,18 @@ def find_benchmark(benchmarks: Sequence[BenchmarkInfo], name: str) -> BenchmarkI
 
 def read_metrics(connection: Connection, benchmark: str) -> list[Metric]:
     query = "SELECT * EXCLUDE (benchmark, position) FROM metrics WHERE benchmark = ? ORDER BY position"
-    return [
-        Metric(
-            key,
-            label,
-            unit,
-            Direction(direction),
-            Kind(kind),
-            about.removesuffix(_CHOSEN),
-            target,
-            stated and Direction(stated),
-            inferred,
-            only_group,
-            is_chosen=about.endswith(_CHOSEN),
-        )
-        for key, label, unit, direction, kind, about, target, stated, inferred, only_group in connection.execute(
-            query, [benchmark]
-        ).fetchall()
-    ]
+    return [_metric(**record) for record in records(connection, query, [benchmark])]
+
+
+def _metric(direction: str, kind: str, about: str, stated: str | None, **others: Any) -> Metric:
+    return Metric(
+        direction=Direction(direction),
+        kind=Kind(kind),
+        about=about.removesuffix(_CHOSEN),
+        stated=Direction(stated) if stated else None,
+        is_chosen=about.endswith(_CHOSEN),
+        **others,
+    )
 
 
 def read_result(connection: Connection, benchmark: str, result_id: str) -> Result | None:

@@ -15,7 +15,7 @@ from store.db.margins import check_margins, margins_name, margins_path
 from store.db.results import ROLES, SOURCES, BenchmarkInfo, Result
 from store.errors import StoreError
 from store.files import write_whole, writing_whole
-from store.metrics import Metric
+from store.metrics import KNOWN, Metric
 from store.ranking.board import load_board
 
 SUFFIX = ".unlearn"
@@ -79,6 +79,7 @@ def read_bundle(path: Path) -> Bundle:
         manifest = json.loads(_read_member(path, _MANIFEST, _MOST_MANIFEST_BYTES), parse_constant=_refuse)
         if manifest["version"] != VERSION:
             raise StoreError(f"It has format {manifest['version']}, and this unlearn-tui reads {VERSION}. Upgrade.")
+        _add_companions(manifest.get("metrics"))
         bundle = TypeAdapter(Bundle).validate_python(manifest)
     except ValidationError as error:
         first = error.errors()[0]
@@ -104,6 +105,16 @@ def unpack_margins(store: Store, path: Path, bundle: Bundle) -> None:
         if margins_name(content) != name:
             raise StoreError(f"It is damaged: {_member(name)} is not what was exported.")
         write_whole(margins_path(store, name), content, durable=True)
+
+
+def _add_companions(metrics: object) -> None:
+    """Release 0.1.0 wrote none, so its metrics get those of the known metrics with their keys."""
+    if not isinstance(metrics, list):
+        return
+    for metric in metrics:
+        match metric:
+            case {"key": str(key)} if key in KNOWN:
+                metric.setdefault("companion", KNOWN[key].companion)
 
 
 def _member(margins: str) -> str:

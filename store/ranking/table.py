@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from store.db.results import UNRANKABLE_FLAGS, Result
-from store.metrics import AVERAGE_SCORE, Metric
+from store.metrics import Metric
 from store.ranking.board import Board
 from store.ranking.differences import differing_keys
 from store.ranking.filters import matches
@@ -191,9 +191,9 @@ class Ranking:
         )
 
     def _passes_filter(self) -> pl.Series:
-        """Average Score misleads without the original's, so that stays with whatever is left of its group."""
+        """A metric with a companion is read against the original, so references stay with the rest of their group."""
         passes = matches(self.board, self.view.filter)
-        if self.metric.key != AVERAGE_SCORE:
+        if not self.metric.companion:
             return passes
         stays = pl.col("passes") | (~pl.col("is_method") & pl.col("passes").any().over("group"))
         return self.board.keys.with_columns(passes=passes).select(stays).to_series()

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from engine.scoring.noise import noise_warning
 from store.db.results import Result
-from store.metrics import AVERAGE_SCORE, Direction, Kind, Metric
+from store.metrics import Direction, Kind, Metric
 from store.ranking.table import Ranking, Row
 from store.ranking.wording import config_text, decimals, number, remarks
 from tui.formatting.text import Palette, bar, fit, plain
@@ -47,7 +47,7 @@ class GroupLayout:
         scrolled: int = 0,
         sampled: int = 40,
     ) -> None:
-        """Scrolling drops the config, and then a metric at a time. The ranked metric and its utility stay.
+        """Scrolling drops the config, and then a metric at a time. The ranked metric, its utility and companion stay.
 
         Columns are sized for `sampled` rows at the group's ends, and for those with the longest name and flags.
         """
@@ -64,8 +64,9 @@ class GroupLayout:
         pinned = [self._ranked] if self._ranked else []
         if self._ranked and self._utility and self._utility != self._ranked and _needs_utility(self._ranked):
             pinned.append(self._utility)
-        if ranking.metric.key == AVERAGE_SCORE:  # A model that forgets nothing scores well too.
-            pinned += [metric for metric in metrics if metric.key == "acc_forget"]
+        self._companion = by_key.get(ranking.metric.companion)
+        if self._companion and self._companion not in pinned:
+            pinned.append(self._companion)
         others = [metric for metric in metrics if metric not in pinned and metric.key not in hidden]
         values = ranking.frame["value"].slice(rows.start, len(rows)).abs()
         self._largest = cast(float, values.max() or 1.0)
@@ -83,8 +84,9 @@ class GroupLayout:
             floor = measured["floors"].get(key)
             parts.append(f"KLoM floor {measured['floor']:.2f}" if floor is None else f"floor {floor:.2f}")
             parts += ["too few models: mostly noise"] * bool(noise_warning(measured.get("models", 100)))
-        if self._ranked and self._ranked.key == AVERAGE_SCORE:
-            parts.append(_beside_average_score(self._ranking.board.reference(result.group, "original")))
+        if self._ranked and self._ranked.companion:
+            original = self._ranking.board.reference(result.group, "original")
+            parts.append(_original_values(original, self._ranked, self._companion))
         if self._ranked is None:
             parts.append(f"{self._ranking.metric.label} not reported")
         elif self._ranked.kind is Kind.FORGETTING and self._utility is None:
@@ -220,7 +222,17 @@ def _needs_utility(metric: Metric) -> bool:
     return metric.kind is Kind.FORGETTING or metric.direction is Direction.RETRAIN
 
 
-def _beside_average_score(original: Result | None) -> str:
-    if original is None or not {AVERAGE_SCORE, "acc_forget"} <= original.metrics.keys():
+def _original_values(original: Result | None, metric: Metric, companion: Metric | None) -> str:
+    """What the untouched model scores on a metric and on its companion."""
+    if original is None or companion is None or not {metric.key, companion.key} <= original.metrics.keys():
         return "original not reported"
-    return f"original {original.metrics[AVERAGE_SCORE]:.1f}, forget acc {original.metrics['acc_forget']:.1f}%"
+    # A label such as KLoM keeps its capitals.
+    label = companion.label.lower() if companion.label[1:].islower() else companion.label
+    return f"original {_short_value(original, metric)}, {label} {_short_value(original, companion)}"
+
+
+def _short_value(result: Result, metric: Metric) -> str:
+    value = result.metrics[metric.key]
+    if metric.unit == "%":
+        return f"{value:.1f}%"
+    return number(value) if 0 < abs(value) < 2 else f"{value:.1f}"
