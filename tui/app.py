@@ -1,57 +1,50 @@
-"""The dashboard. It wires the screens to the session, and does nothing else."""
+"""The dashboard: its screens, and the keys that work on all of them.
+
+A key is a `Binding` and an `action_` method, here or in its screen's class. The key bar, the help page and the command
+list are read from the bindings.
+"""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.filter import LineFilter
-from textual.timer import Timer
 
-from engine.errors import InputError
-from store.errors import StoreError
-from store.ranking.table import Ranking
 from tui.dialogs.picker import Choice
-from tui.dialogs.reading import Reading
-from tui.formatting.text import Palette, counted, plain
+from tui.dialogs.viewer import Viewer
+from tui.formatting.text import counted
 from tui.launch.launcher import Launcher
 from tui.screens.page import PAGES, Page
-from tui.screens.results import ResultsPage
-from tui.shell.help import commands, help_page
+from tui.screens.results.screen import ResultsPage
+from tui.shell.key_help import commands, help_page
 from tui.shell.key_order import KeyOrder
-from tui.shell.themes import DARK, LIGHT, AsciiOnly, palette_of
-from tui.state.poller import GpusChanged, JobsChanged, Poller, PollFailed, ResultsChanged, WaitingChanged
+from tui.shell.session_app import SessionApp
+from tui.shell.themes import DARK, LIGHT, AsciiOnly
+from tui.state.poller import GpusChanged, JobsChanged, WaitingChanged
 from tui.state.session import Session
-
-if TYPE_CHECKING:
-    from engine.jobs.queue import JobStatus
 
 _SETTLING_SECONDS = 0.5
 # Made as needed. Those that wait for a held store must leave some for filtering and plotting.
 _MOST_THREADS = 1000
 
 
-def _page(module: str, name: str) -> Page:
-    return getattr(import_module(f"tui.screens.{module}"), name)()
+def _page(module: str, name: str, *arguments: object) -> Page:
+    """Imports a screen when it is first shown, which keeps it out of the first paint."""
+    return getattr(import_module(f"tui.screens.{module}"), name)(*arguments)
 
 
-class Dashboard(App[None], inherit_bindings=False):
+class Dashboard(SessionApp, inherit_bindings=False):
+    """The Textual app that `unlearn-tui` opens."""
+
     TITLE = "unlearn-tui"
     CSS_PATH = "app.tcss"
     # Textual's fills its list in the background, and so fails on keys that arrive with the colon.
     ENABLE_COMMAND_PALETTE = False
-    MODES = {
-        "margins": partial(_page, "margins", "MarginsPage"),
-        "tradeoff": partial(_page, "tradeoff", "TradeOffPage"),
-        "jobs": partial(_page, "jobs", "JobsPage"),
-    }
     BINDINGS = [
         *(
             Binding(str(number), f"go('{name}')", title, show=False, tooltip=f"Go to {title}")
@@ -82,33 +75,23 @@ class Dashboard(App[None], inherit_bindings=False):
     ]
 
     def __init__(self, session: Session, ascii_only: bool = False) -> None:
-        self.ascii_only, self._ascii_filter = ascii_only, AsciiOnly()
+        self._ascii_filter = AsciiOnly()
         if session.preferences.page not in PAGES:
             session.preferences.page = "results"
         self.DEFAULT_MODE = session.preferences.page  # type: ignore[misc]
-        # With ANSI colours, Textual answers NO_COLOR with the terminal's own colours instead of greys.
-        super().__init__(ansi_color="NO_COLOR" in os.environ)
+        super().__init__(session, ascii_only)
         self.animation_level = "none"
-        self.session = session
-        self.jobs: list[JobStatus] = []
-        self.gpus: list[str] = []
-        self.poller = Poller(session.store, self.post_message)
         self.launcher = Launcher(self)
         self.key_order = KeyOrder(self, super().on_event, self._is_opening)
-        self._wanted: tuple[str, str | None] | None = None
-        self._holding_keys = 0
-        self._saving: Timer | None = None
-        self._changing = asyncio.Lock()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         # Assigning the theme would parse every style sheet twice more before the first paint.
         self.set_reactive(App.theme, (DARK if session.preferences.dark else LIGHT).name)
         self.stylesheet.set_variables(self.get_css_variables())
-        self.add_mode("results", partial(ResultsPage, session))
-
-    @property
-    def palette(self) -> Palette:
-        return palette_of(self.current_theme)
+        self.add_mode("results", partial(ResultsPage, session, self.launcher))
+        self.add_mode("margins", partial(_page, "margins", "MarginsPage"))
+        self.add_mode("tradeoff", partial(_page, "tradeoff", "TradeOffPage"))
+        self.add_mode("jobs", partial(_page, "jobs", "JobsPage", self.launcher))
 
     @property
     def page(self) -> Page:
@@ -137,100 +120,18 @@ class Dashboard(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
-    @property
-    def _destination(self) -> tuple[str, str | None]:
-        """The benchmark and result that are being loaded, or else the benchmark on show."""
-        return self._wanted or (self.session.benchmark.id, None)
-
     def _is_opening(self) -> bool:
         if self.session.store.lock.waiting:
             return False
-        is_switching = self._destination[0] != self.session.benchmark.id
-        return self.launcher.is_opening_form or self._holding_keys > 0 or is_switching
+        return self.launcher.is_opening_form or self.is_busy
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]
+        filters = super().get_line_filters()
+        return [*filters, self._ascii_filter] if self.ascii_only else filters
 
     def show(self) -> None:
         self.page.show()
-        self._remember()
-
-    def tell(self, message: str, is_error: bool = False) -> None:
-        self.notify(
-            plain(message), severity="error" if is_error else "information", timeout=10 if is_error else 4, markup=False
-        )
-
-    def attempt(self, work: Awaitable[object], holds_keys: bool = False) -> None:
-        """Runs it in the background. A user's mistake becomes a message. With `holds_keys`, later keys wait for it."""
-        self._holding_keys += holds_keys
-
-        async def guarded() -> None:
-            try:
-                await work
-            except (InputError, StoreError, OSError) as problem:
-                self.tell(str(problem), is_error=True)
-            self._holding_keys -= holds_keys
-            self.poller.wake()
-
-        self.run_worker(guarded())
-
-    def move_to(self, index: int) -> None:
-        self.session.move_to(index)
-        self.launcher.awaited = None
-        self._remember()
-
-    async def change_view(self, **changes: Any) -> None:
-        """Raises StoreError, and changes nothing, if the new view is wrong."""
-        session = self.session
-        async with self._changing:
-            ranking = await asyncio.to_thread(Ranking, session.board, replace(session.view, **changes))
-            keeps_row = changes == {"filter": ""} or changes.keys() <= {"best_only", "fold_seeds"}
-            session.show(ranking, session.row.result.id if session.row and keeps_row else None)
-            self.show()
-
-    def open_benchmark(self, benchmark: str, select: str | None = None) -> None:
-        self.launcher.awaited = None
-        self._load(benchmark, select)
-
-    def reload(self) -> None:
-        self._load(*self._destination)
-
-    async def reloaded(self) -> None:
-        self.reload()
-        while self._wanted:
-            await asyncio.sleep(0.005)
-
-    def _load(self, benchmark: str, select: str | None) -> None:
-        """Requests that come while one is being read are merged, and the latest wins."""
-        is_loading, self._wanted = self._wanted is not None, (benchmark, select)
-        if not is_loading:
-            self.attempt(self._load_wanted())
-
-    async def _load_wanted(self) -> None:
-        session = self.session
-        try:
-            while wanted := self._wanted:
-                snapshot = await asyncio.to_thread(session.read, wanted[0])
-                async with self._changing:
-                    if self._wanted == wanted:
-                        board = snapshot.ranking.board
-                        if (
-                            session.preferences.views.get(board.benchmark.id, snapshot.ranking.view)
-                            != snapshot.ranking.view
-                        ):
-                            snapshot = replace(snapshot, ranking=await asyncio.to_thread(session.rank, board))
-                        session.adopt(snapshot, wanted[1])
-                        self.show()
-                        if wanted[1] and session.ranking.index_of(wanted[1]) is None:
-                            self.tell("The result is there, but the filter or view hides it.")
-                if self._wanted is wanted:
-                    break
-        finally:
-            self._wanted = None
-
-    def on_results_changed(self, message: ResultsChanged) -> None:
-        if message.revision != self.session.revision:
-            self.reload()
+        super().show()
 
     def on_jobs_changed(self, message: JobsChanged) -> None:
         self.jobs = message.statuses
@@ -241,18 +142,10 @@ class Dashboard(App[None], inherit_bindings=False):
         self.gpus = message.summaries
         self.page.show_jobs()
 
-    def on_poll_failed(self, message: PollFailed) -> None:
-        self.tell(message.problem, is_error=True)
-
     def on_waiting_changed(self) -> None:
         self.page.show_notice()
         if (waiting := self.session.store.lock.waiting) and self.screen is not self.page:
             self.tell(waiting, is_error=True)
-
-    def action_go(self, name: str) -> None:
-        self.session.preferences.page = name
-        self.switch_mode(name)
-        self._remember()
 
     def action_new(self) -> None:
         self.launcher.open_form(self.session.row.result if self.session.row else None)
@@ -288,13 +181,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.page.pick("Commands", choices, lambda about: self.run_action(offered[about].action, offered[about].node))
 
     def action_help(self) -> None:
-        self.push_screen(Reading("Help", help_page(self.page, self.palette)))
-
-    def _remember(self) -> None:
-        """Saves the view once the keys pause, since a lost connection leaves no time to save it."""
-        if self._saving:
-            self._saving.stop()
-        self._saving = self.set_timer(_SETTLING_SECONDS, self.session.save)
+        self.push_screen(Viewer("Help", help_page(self.page, self.palette)))
 
     def _get_ready(self) -> None:
         """Once the first table is up: does now what the first filter, plot and form would wait for."""

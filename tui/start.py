@@ -51,10 +51,10 @@ def _opened(ascii_only: bool) -> "Dashboard":
             while not (wait([opening], 0.05).done or store.lock.waiting):
                 pass
             if not opening.done():
-                from tui.shell.waiting_screen import Waiting
+                from tui.shell.waiting_screen import WaitingApp
 
                 gc.enable()
-                if not Waiting(store.lock, opening.done).run():
+                if not WaitingApp(store.lock, opening.done).run():
                     sys.exit()
         except BaseException:
             store.lock.give_up()

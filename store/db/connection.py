@@ -42,3 +42,10 @@ class Attacher:
         finally:
             if self._idle is None:
                 host.close()
+
+
+def records(connection: Connection, query: str, parameters: list[Any] | None = None) -> list[dict[str, Any]]:
+    """A query's rows, each as a dictionary by column name."""
+    cursor = connection.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from store.db.database import Connection, records
+from store.db.connection import records
+from store.db.database import Connection
 from store.errors import StoreError
 
 ACTIVE = ("queued", "running")

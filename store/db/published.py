@@ -1,11 +1,22 @@
 """The published leaderboards, which ship in published.json and are copied into every store."""
 
 import json
+import zlib
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
-from store.db.database import PUBLISHED, Connection
+from store.db.connection import Connection
 from store.db.results import BenchmarkInfo, Result, save_benchmark, save_results
 from store.metrics import KNOWN
+
+PUBLISHED = Path(__file__).with_name("published.json")
+
+
+@cache
+def published_fingerprint() -> str:
+    """A store that holds another fingerprint has outdated published results."""
+    return f"{zlib.crc32(PUBLISHED.read_bytes()):08x}"
 
 
 def install_published(connection: Connection) -> None:

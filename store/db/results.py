@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import astuple, dataclass, field, fields
 from functools import lru_cache
 from typing import Any
 
-from store.db.database import Connection, Store, records
+from store.db.connection import Connection, records
 from store.errors import not_found
 from store.metrics import Direction, Kind, Metric
 
@@ -76,13 +76,8 @@ def setting_value(text: str) -> Setting:
     return text
 
 
-def list_benchmarks(store: Store) -> list[BenchmarkInfo]:
-    """Those with results: the user's own first."""
-    with store.read() as connection:
-        return read_benchmarks(connection)
-
-
 def read_benchmarks(connection: Connection) -> list[BenchmarkInfo]:
+    """Those that have results, with the user's own first."""
     query = f"""
         SELECT benchmarks.*, results FROM benchmarks
         JOIN (SELECT benchmark AS id, count(*) AS results FROM results WHERE deleted IS NULL GROUP BY ALL)
@@ -178,15 +173,6 @@ def save_results(
         for result in results
     ]
     _insert(connection, "results", benchmark, [*(column.name for column in fields(Result)), "import_id"], rows)
-
-
-def set_direction(store: Store, benchmark: str, key: str, direction: Direction, target: float = 0.0) -> None:
-    with store.write("results") as connection:
-        metrics = [
-            replace(metric, direction=direction, target=target, is_chosen=True) if metric.key == key else metric
-            for metric in read_metrics(connection, benchmark)
-        ]
-        replace_metrics(connection, benchmark, metrics)
 
 
 def _insert(connection: Connection, table: str, benchmark: str, columns: list[str], rows: list[dict[str, Any]]) -> None:

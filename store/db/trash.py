@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store.db.database import Connection, Store, records
+from store.db.connection import records
+from store.db.database import Connection, Store
 from store.db.results import BenchmarkInfo, save_benchmark
 from store.errors import StoreError
 from store.metrics import known_metrics

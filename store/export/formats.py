@@ -1,96 +1,78 @@
-"""Tables as CSV, Markdown and LaTeX. Names stay text in each."""
+"""The formats that a ranked table is exported in: CSV and JSON for programs, Markdown and LaTeX for papers.
 
-import csv
-import io
-import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import chain
+An entry in FORMATS adds a format to the dashboard's export dialog and to `unlearn-tui export`.
+"""
 
-Cell = str | int | float | None
+import json
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from store.export.paper_tables import latex_tables, markdown_tables
+from store.export.writers import as_csv
+from store.ranking.table import Ranking, Row
 
 FOLDED_SEEDS = "folded seeds"
-"""The CSV column that counts them."""
-
-_LATEX = {
-    **{special: "\\" + special for special in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}"},
-    # After the \\ that ends a row, a bracket or a star would be read as its argument.
-    **{"[": "{[}", "]": "{]}", "*": "{*}"},
-    **{"↑": r"$\uparrow$", "↓": r"$\downarrow$", "→": r"$\to$", "±": r"$\pm$", "–": "--", "—": "---"},
-}
-# What pdflatex can set with no package.
-_TYPESET = re.compile("(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲųſ\u03a2\xad])[¡-žΑ-ω‘’“”†‡•…‰←↔−∞≈≠≤≥∑∈∇∂ℓ™€]")
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#]")
-# Controls but for the tab and the line feed, line separators, and the marks that reorder text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""The CSV column that counts the seeds of a folded row."""
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [_csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
+@dataclass(frozen=True)
+class ExportFormat:
+    """One way to write a ranked table as text."""
+
+    label: str
+    suffix: str
+    about: str
+    write: Callable[[Ranking, Iterable[Row], list[str]], str]
+    """Takes the ranking, the rows to write, and the keys of the metrics to show."""
+
+
+def export_view(ranking: Ranking, form: str, hidden: Collection[str] = (), ids: Collection[str] | None = None) -> str:
+    """`form` is a key of FORMATS. The ranked metric is never hidden. With `ids`, just those results are written."""
+    rows = ranking if ids is None else ranking.rows_of(ids)
+    keys = [key for key in ranking.board.metrics if key not in hidden or key == ranking.metric.key]
+    return FORMATS[form].write(ranking, rows, keys)
+
+
+def _json(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
+    """A line for each row."""
+    left_out = ranking.board.metrics.keys() - keys
+    lines, encode = [], json.JSONEncoder(allow_nan=False).encode
+    for record in map(Row.to_json, rows):
+        if left_out:
+            record["metrics"] = {key: value for key, value in record["metrics"].items() if key not in left_out}
+        lines.append(encode(record))
+    return "[" + ",\n ".join(lines) + "]\n"
+
+
+def _csv(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
+    rows = list(rows)
+    settings = list(dict.fromkeys(key for row in rows for key in row.result.config))
+    deviated = {key for row in rows for key in row.deviations}
+    spread = [key for key in keys if key in deviated]
+    # It tells a deviation over seeds from the ± of a source.
+    folded = [FOLDED_SEEDS] if any(row.folded_ids for row in rows) else []
+    header = ["group", "rank", "method", "role", "source", "flags", *(f"config.{key}" for key in settings)]
+    lines = (
+        [
+            *(row.result.group, row.rank, row.result.method, row.result.role, row.result.source),
+            " ".join(row.result.flags),
+            *[str(each).lower() if isinstance(each, bool) else each for each in map(row.result.config.get, settings)],
+            *map(row.result.metrics.get, keys),
+            *map(row.deviations.get, spread),
+            *(len(row.folded_ids) or None for _ in folded),
+        ]
+        for row in rows
     )
-    return text.getvalue()
+    # A metric whose key could be taken for another column says what it is.
+    taken = {*header, "paper", FOLDED_SEEDS}
+    named = {key: f"metrics.{key}" if key in taken or key.startswith(("config.", "metrics.")) else key for key in keys}
+    return as_csv([*header, *named.values(), *(f"{named[key]} ±" for key in spread), *folded], lines)
 
 
-def as_markdown(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    head, *body = ([markdown_text(cell) for cell in row] for row in [header, *rows])
-    return markdown_table(head, body, "l" * len(header))
-
-
-def as_latex(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    head, *body = ([latex_text(cell) for cell in row] for row in [header, *rows])
-    return latex_table(head, [body], "l" * len(header))
-
-
-def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Of cells that are Markdown already."""
-    rule = ["---:" if side == "r" else "---" for side in alignments]
-    return "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *rows])
-
-
-def latex_table(header: Sequence[str], blocks: Sequence[Sequence[Sequence[str]]], alignments: str) -> str:
-    """Of cells that are LaTeX already. A rule stands above each block of rows."""
-    lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule", " & ".join(header) + r" \\"]
-    for block in filter(None, blocks):
-        lines += [r"\midrule", *(" & ".join(row) + r" \\" for row in block)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def markdown_text(cell: Cell) -> str:
-    return _MARKDOWN.sub(lambda found: "\\" + found[0], _one_line(cell))
-
-
-def latex_text(cell: Cell) -> str:
-    return re.sub(r"-(?=-)|'(?=')|[^\w .,:;()=+/'-]|[^ -~]|_", _latex_character, _one_line(cell))
-
-
-def _latex_character(found: re.Match[str]) -> str:
-    character = found[0]
-    if character in _LATEX:
-        return _LATEX[character]
-    if character.isascii():
-        # Braces keep two hyphens from becoming a dash.
-        return character + "{}" * (character in "-'")
-    from pylatexenc.latexencode import get_builtin_uni2latex_dict
-
-    macro = _TYPESET.match(character) and get_builtin_uni2latex_dict().get(ord(character))
-    return f"{{{macro}}}" if macro else f"{{[}}U+{ord(character):04X}{{]}}"
-
-
-@lru_cache(maxsize=4096)
-def _csv_text(cell: str) -> str:
-    """Never a formula. A name that starts with the apostrophe gets another, so that an import can take one off."""
-    text = _spelled(re.sub(r"\r\n?", "\n", cell))
-    return f"'{text}" if re.match(r"'*[-=+@]|\s+[-=+@]", text) else text
-
-
-def _one_line(cell: Cell) -> str:
-    return "" if cell is None else _spelled(" ".join(str(cell).split()))
-
-
-def _spelled(text: str) -> str:
-    """An escape code shows as its spelling, such as \\x1b, and does nothing."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+FORMATS = {
+    "md": ExportFormat("Markdown", ".md", "A table for each group, with the best in bold.", markdown_tables),
+    "latex": ExportFormat("LaTeX", ".tex", "A booktabs table for each group, with the best in bold.", latex_tables),
+    "csv": ExportFormat("CSV", ".csv", "One table, with every digit.", _csv),
+    "json": ExportFormat("JSON", ".json", "A list of rows, with their provenance.", _json),
+}
+SUFFIXES = {name: form.suffix for name, form in FORMATS.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from store.export.formats import latex_table, latex_text, markdown_table, markdown_text
+from store.export.writers import latex_table, latex_text, markdown_table, markdown_text
 from store.metrics import Metric
 from store.ranking.table import Ranking, Row
 from store.ranking.wording import MISSING, config_text, decimals, direction_note, number, remarks
@@ -38,9 +38,12 @@ class _Printed:
     methods: list[list[_Cell]]
 
 
-def paper_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str], form: str) -> str:
-    """`form` is md or latex, and `keys` are the metrics to show."""
-    return "\n".join(map(_markdown if form == "md" else _latex, _printed_groups(ranking, rows, keys)))
+def markdown_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
+    return "\n".join(map(_markdown, _printed_groups(ranking, rows, keys)))
+
+
+def latex_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
+    return "\n".join(map(_latex, _printed_groups(ranking, rows, keys)))
 
 
 def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> Iterator[_Printed]:

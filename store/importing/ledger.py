@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store.db.database import Connection, records
+from store.db.connection import records
+from store.db.database import Connection
 
 
 @dataclass(frozen=True)

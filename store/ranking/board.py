@@ -19,9 +19,9 @@ from store.db.results import (
 )
 from store.errors import not_found
 from store.metrics import Kind, Metric
-from store.ranking.directions import Aim, aim_of, counts_forgotten_classes, understood
+from store.ranking.directions import Objective, counts_forgotten_classes, objective_of, understood
 
-Made = TypeVar("Made")
+Value = TypeVar("Value")
 
 FIELDS = ("method", "role", "source", "group", "flag", "paper", "fidelity")
 """Text columns that every result has, besides its config."""
@@ -37,7 +37,7 @@ class Board:
         self.frame = frame
         self.metrics = {metric.key: understood(metric) for metric in metrics if metric.only_group is None}
         self.group_metrics = {(metric.only_group, metric.key): metric for metric in metrics if metric.only_group}
-        self._remembered: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -58,19 +58,20 @@ class Board:
     def metric_at(self, position: int, key: str, as_stated: bool = False) -> Metric:
         """As it is labelled and ranked in the group of this result."""
         metric = self.metrics[key]
-        used = self.aim(metric.as_stated() if as_stated else metric).at(position)
+        used = self.objective(metric.as_stated() if as_stated else metric).at(position)
         own = self.metric_in(self.frame["group"][position], key)
         return replace(used, label=own.label, unit=own.unit, inferred=own.inferred)
 
-    def aim(self, metric: Metric) -> Aim:
-        return self.remembered(
-            ("aim", metric), lambda: aim_of(metric, self.keys, self.values(metric.key), lambda: self._forgets_classes)
+    def objective(self, metric: Metric) -> Objective:
+        return self.cached(
+            ("objective", metric),
+            lambda: objective_of(metric, self.keys, self.values(metric.key), lambda: self._forgets_classes),
         )
 
-    def remembered(self, name: Hashable, make: Callable[[], Made]) -> Made:
-        if name not in self._remembered:
-            self._remembered[name] = make()
-        return self._remembered[name]
+    def cached(self, name: Hashable, make: Callable[[], Value]) -> Value:
+        if name not in self._cache:
+            self._cache[name] = make()
+        return self._cache[name]
 
     def metrics_of_group(self, group: int) -> list[Metric]:
         """The metrics that any of a group's results has. `group` is its number in `keys`."""
@@ -82,7 +83,7 @@ class Board:
             name = self.frame["group"][group]
             return [self.metric_in(name, key) for key in self.metrics if key in present]
 
-        return self.remembered(("metrics of", group), find)
+        return self.cached(("metrics of", group), find)
 
     def result(self, position: int) -> Result:
         return Result.from_row(self.frame.row(position))
@@ -95,23 +96,23 @@ class Board:
 
     def values(self, key: str) -> pl.Series:
         """A metric for every result; null where it is missing."""
-        return self.remembered(("values", key), lambda: self.frame["metrics"].map.get(key))
+        return self.cached(("values", key), lambda: self.frame["metrics"].map.get(key))
 
     def settings(self, key: str) -> pl.Series:
         """A config key's text for every result; null where it is missing."""
-        return self.remembered(("settings", key), lambda: self.frame["config"].map.get(key))
+        return self.cached(("settings", key), lambda: self.frame["config"].map.get(key))
 
     def is_constant(self, key: str) -> bool:
         """Whether every result has one and the same value for a config key."""
         settings = self.settings(key)
-        return self.remembered(("constant", key), lambda: not settings.ne_missing(settings[0]).any())
+        return self.cached(("constant", key), lambda: not settings.ne_missing(settings[0]).any())
 
     def field(self, name: str) -> pl.Series:
         if name == "flag":
             return self.frame["flags"] + self.collapsed.replace_strict({True: " collapsed", False: ""})
         if name in self.frame.columns:
             return self.frame[name]
-        return self.remembered(("details", name), lambda: self.frame["details"].str.json_path_match(f"$.{name}"))
+        return self.cached(("details", name), lambda: self.frame["details"].str.json_path_match(f"$.{name}"))
 
     @cached_property
     def config_keys(self) -> list[str]:
@@ -144,14 +145,14 @@ class Board:
 
     def rankable(self, metric: Metric) -> pl.Series:
         """False for diverged and unreliable results or figures, and for collapsed ones on a forgetting metric."""
-        return self.remembered(("rankable", metric), lambda: self._rankable(metric))
+        return self.cached(("rankable", metric), lambda: self._rankable(metric))
 
     def _rankable(self, metric: Metric) -> pl.Series:
         barred = self._is_flagged
         if metric.kind is Kind.FORGETTING:
             barred |= self.collapsed
         elif counts_forgotten_classes(metric):
-            barred |= self.collapsed & self.aim(metric).retrained.is_not_null()
+            barred |= self.collapsed & self.objective(metric).retrained.is_not_null()
         if metric.key.startswith("klom_"):
             named = rf'"unreliable_figures": ?\[[^\]]*"{pl.escape_regex(metric.key)}"'
             barred |= self.frame["details"].str.contains(named)

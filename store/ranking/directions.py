@@ -23,7 +23,7 @@ _ONE = 1.001
 
 
 @dataclass(frozen=True)
-class Aim:
+class Objective:
     """What each result of a board is ranked towards on one metric."""
 
     metric: Metric
@@ -66,7 +66,9 @@ class Aim:
         return self.at(firsts[0]) if len(firsts) else self.metric
 
 
-def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: Callable[[], pl.Series]) -> Aim:
+def objective_of(
+    metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: Callable[[], pl.Series]
+) -> Objective:
     """`keys` are the board's. `forgets_classes` tells for each result whether its group forgets whole classes."""
     frame, value, nothing = keys.with_columns(value=values), pl.col("value"), pl.lit(None, pl.Float64)
     retrained = value.filter("is_retrain").mean().over("group")
@@ -81,7 +83,7 @@ def aim_of(metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classe
         retrained = nothing
     frame = frame.with_columns(retrained=retrained, target=target if otherwise is Direction.NEAREST else nothing)
     targets = frame["retrained"].fill_null(frame["target"])
-    return Aim(metric, frame["retrained"], otherwise, targets, values.is_not_null())
+    return Objective(metric, frame["retrained"], otherwise, targets, values.is_not_null())
 
 
 def counts_forgotten_classes(metric: Metric) -> bool:

@@ -107,7 +107,7 @@ def value_counts(board: Board, key: str, prefix: str = "", most: int = 200) -> l
         values = column.str.extract_all(r"\w+").explode() if kind == "flag" else column
         return values.drop_nulls().rename("value").value_counts().sort("count", "value", descending=[True, False])
 
-    counts = board.remembered(("counts", key.lower()), count)
+    counts = board.cached(("counts", key.lower()), count)
     return counts.filter(pl.col("value").str.to_lowercase().str.starts_with(prefix.lower())).head(most).rows()
 
 
@@ -160,12 +160,12 @@ def _compare(board: Board, column: pl.Series, term: FilterTerm, kind: str) -> pl
             raise StoreError(f"{term.key}{term.operator} needs a number, not {','.join(term.values)!r}.")
         if kind in ("field", "flag"):
             raise StoreError(f"{term.key} is text: use {term.key}: and a value.")
-        numeric = board.remembered(("numeric", str(term.key).lower()), lambda: _numeric(column))
+        numeric = board.cached(("numeric", str(term.key).lower()), lambda: _numeric(column))
         ordering: Callable[..., pl.Series] | None = _ORDERINGS.get(term.operator)
         return ordering(numeric, numbers[0]) if ordering else numeric.is_in(numbers)
     if kind == "flag":
         return column.str.contains_any([value.lower() for value in term.values])
-    distinct = board.remembered(("distinct", str(term.key).lower()), lambda: column.unique().drop_nulls())
+    distinct = board.cached(("distinct", str(term.key).lower()), lambda: column.unique().drop_nulls())
     chosen = [_choose(distinct, value, loosely=term.operator == ":") for value in term.values]
     return column.is_in(pl.concat(chosen).implode())
 

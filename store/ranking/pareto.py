@@ -17,7 +17,7 @@ def trade_off(ranking: Ranking, rows: range, x: str, y: str) -> pl.DataFrame:
         y=up["value"],
         x_badness=across["badness"],
         y_badness=up["badness"],
-        is_ranked=pl.col("is_method") & across["is_sound"] & up["is_sound"],
+        is_ranked=pl.col("is_method") & across["is_rankable"] & up["is_rankable"],
     )
     points = points.with_row_index().slice(rows.start, len(rows)).drop_nulls(["x", "y"])
     distinct = points.filter("is_ranked").select("x_badness", "y_badness").drop_nulls().unique()

@@ -17,7 +17,7 @@ def is_seed(key: str) -> bool:
 
 def folds_of(board: Board) -> pl.Series:
     """For each result, the position of the first that differs from it in nothing but its seed."""
-    return board.remembered("folds", lambda: _folds(board))
+    return board.cached("folds", lambda: _folds(board))
 
 
 def _folds(board: Board) -> pl.Series:

@@ -71,7 +71,7 @@ class Ranking:
         self.board, self.view = board, view
         self._stored = self._in_view(board.metric(view.metric))
         self._folds = view.fold_seeds or view.best_only
-        self.metric = board.aim(self._stored).overall
+        self.metric = board.objective(self._stored).overall
         self.frame = self._ranked(self._folded() if self._folds else self._unfolded())
         self._rows: dict[int, Row] = {}
 
@@ -117,33 +117,33 @@ class Ranking:
 
     def directed(self, metric: Metric) -> Metric:
         """One of the board's metrics, with the direction that this view uses over all groups."""
-        return self.board.aim(self._in_view(metric)).overall
+        return self.board.objective(self._in_view(metric)).overall
 
     @property
     def right_metric(self) -> Metric:
         """The ranked metric with its right direction, whichever one the view uses."""
-        return self.board.aim(self.board.metrics[self.metric.key]).overall
+        return self.board.objective(self.board.metrics[self.metric.key]).overall
 
     def metrics_at(self, index: int) -> list[Metric]:
         """The metrics of this row's group, each with the direction that is used there."""
         board, group = self.board, self.frame["group"][index]
-        return board.remembered(
+        return board.cached(
             ("used in", group, self.view.as_stated),
             lambda: [board.metric_at(group, each.key, self.view.as_stated) for each in board.metrics_of_group(group)],
         )
 
     def scores(self, key: str) -> pl.DataFrame:
-        """Any metric for the rows of this table: its `value`, its `badness`, and whether it `is_sound`."""
+        """Any metric for the rows of this table: its `value`, its `badness`, and whether it `is_rankable`."""
         return self._scores(self.frame, self._in_view(self.board.metrics[key]))
 
     def best_on(self, key: str) -> set[str]:
         """The ids of the rows that would rank first in their group on this metric."""
         scores = self.scores(key).hstack(self.frame.select("position", "group", "is_method"))
-        badness = pl.when("is_method", "is_sound").then("badness")
+        badness = pl.when("is_method", "is_rankable").then("badness")
         best = scores.filter(badness == badness.min().over("group"))
         return set(self.board.frame["id"].gather(best["position"]))
 
-    def wordiest(self, rows: range) -> list[int]:
+    def widest_rows(self, rows: range) -> list[int]:
         """Of these rows, the ones with the longest name, the longest flags and the most seeds."""
         some = self.frame.slice(rows.start, len(rows))
         sizes = [lengths.gather(some["position"]) for lengths in self.board.word_lengths]
@@ -185,8 +185,8 @@ class Ranking:
         return pl.DataFrame(
             {
                 "value": values,
-                "badness": self.board.aim(metric).badness(values, positions),
-                "is_sound": ~self._for_any_seed(frame, ~self.board.rankable(metric)),
+                "badness": self.board.objective(metric).badness(values, positions),
+                "is_rankable": ~self._for_any_seed(frame, ~self.board.rankable(metric)),
             }
         )
 
@@ -200,13 +200,13 @@ class Ranking:
 
     def _unfolded(self) -> pl.DataFrame:
         """The board is sorted once for each metric, so that a filter only has to pick rows out."""
-        frame = self.board.remembered(("ordered", self._stored), lambda: self._ordered(self.board.keys))
+        frame = self.board.cached(("ordered", self._stored), lambda: self._ordered(self.board.keys))
         return frame.filter(self._passes_filter().gather(frame["position"])) if self.view.filter.strip() else frame
 
     def _folded(self) -> pl.DataFrame:
         """Folded once for each metric. Only a filter that parts the seeds of a setting has them folded anew."""
         board = self.board
-        frame = board.remembered(("folded", self._stored), lambda: self._fold(board.keys))
+        frame = board.cached(("folded", self._stored), lambda: self._fold(board.keys))
         if not self.view.filter.strip():
             return frame
         passes = self._passes_filter()
@@ -223,7 +223,7 @@ class Ranking:
         """References stand among the ranked rows by their score, and unranked methods below them all."""
         frame = frame.hstack(self._scores(frame, self._stored))
         is_method, score, group = pl.col("is_method"), pl.col("badness"), pl.col("group").cast(pl.Int64)
-        is_ranked = is_method & pl.col("is_sound") & score.is_not_null()
+        is_ranked = is_method & pl.col("is_rankable") & score.is_not_null()
         has_metric = frame.filter(pl.col("value").is_not_null())["group"].unique()
         place = group + len(self.board) * ~pl.col("group").is_in(has_metric.implode())
         frame = frame.with_columns(

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from store.db.benchmarks import list_benchmarks
 from store.db.lock_holder import Holder, command_name, find_holder
-from store.db.results import list_benchmarks
 from store.errors import StoreError
 from tests.dashboard import dashboard
 from tests.helpers import add_results, cli_command, result

@@ -22,7 +22,7 @@ def export(
     """Write a benchmark, with its margins, to one file that `import` reads."""
     from store.db.database import Store
     from store.export.bundle import SUFFIX, default_name, write_bundle
-    from store.export.view import SUFFIXES, export_view
+    from store.export.formats import SUFFIXES, export_view
     from store.files import write_whole
     from store.ranking.board import load_board
     from store.ranking.table import Ranking, View

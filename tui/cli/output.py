@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.export.formats import Cell, as_csv, as_latex, as_markdown
+from store.export.writers import Cell, as_csv, as_latex, as_markdown
 
 
 class Format(StrEnum):

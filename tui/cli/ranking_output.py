@@ -7,7 +7,7 @@ from functools import cache
 from rich.console import Console
 from rich.text import Text
 
-from store.export.view import export_view
+from store.export.formats import export_view
 from store.ranking.table import Ranking
 from store.ranking.wording import direction_note
 from tui.cli.output import Format

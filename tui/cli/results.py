@@ -9,8 +9,8 @@ from tui.cli.output import Format, FormatOption, print_records
 
 def benchmarks(output: FormatOption = Format.TABLE) -> None:
     """List the benchmarks."""
+    from store.db.benchmarks import list_benchmarks
     from store.db.database import Store
-    from store.db.results import list_benchmarks
 
     records = [vars(benchmark) for benchmark in list_benchmarks(Store())]
     print_records(records, ["id", "title", "source", "results"], output)

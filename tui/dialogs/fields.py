@@ -7,8 +7,8 @@ from textual.widgets import Input, Label
 from engine.config.options import Option
 from tui.dialogs.base import text_input
 from tui.dialogs.picker import Choice
+from tui.dialogs.selector import Selector
 from tui.formatting.text import plain
-from tui.widgets.selector import Selector
 
 _KEY_WIDTH = 21
 

@@ -54,7 +54,9 @@ class GroupLayout:
         self._ranking, self._palette, self._width = ranking, palette, width
         self._is_sampled = len(rows) > sampled
         ends = (
-            [*rows[: sampled * 3 // 4], *rows[-sampled // 4 :], *ranking.wordiest(rows)] if self._is_sampled else rows
+            [*rows[: sampled * 3 // 4], *rows[-sampled // 4 :], *ranking.widest_rows(rows)]
+            if self._is_sampled
+            else rows
         )
         self._sample = [ranking.row(index) for index in ends]
         metrics = ranking.metrics_at(rows.start)

@@ -41,9 +41,9 @@ from store.errors import StoreError
 from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.fields import Field, Section, option_field
 from tui.dialogs.picker import Choice
+from tui.dialogs.selector import Selector
 from tui.formatting.forecast import forecast_text
 from tui.formatting.text import plain
-from tui.widgets.selector import Selector
 
 _RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
 _OF_ENSEMBLES = (MODELS.name, DRAW.name, CONVENTION.name)

@@ -7,26 +7,24 @@ from typing import TYPE_CHECKING
 
 from store.db.jobs import Job
 from store.db.results import Result
+from tui.shell.session_app import SessionApp
 
 if TYPE_CHECKING:
     from engine.config.catalog import Catalog
     from engine.config.request import Request
     from engine.jobs.queue import JobStatus
-    from tui.app import Dashboard
 
 _PATIENCE_SECONDS = 0.3
 
 
 class Launcher:
-    """The engine's modules are imported when first needed, to keep them out of the dashboard's start."""
+    """Opens the launch form, submits jobs and announces their end. It imports the engine only when first needed."""
 
-    def __init__(self, dashboard: "Dashboard") -> None:
+    def __init__(self, dashboard: SessionApp) -> None:
         self._dashboard, self._store = dashboard, dashboard.session.store
         self._reading_catalog = asyncio.Lock()
         self.is_opening_form = False
         self._watched: set[int] = set()
-        self.awaited: int | None = None
-        """The job whose result the cursor will go to, unless the user moves it first."""
 
     async def catalog(self) -> "Catalog":
         def load() -> "Catalog":
@@ -94,14 +92,14 @@ class Launcher:
     def _launched(self, job_id: int | None) -> None:
         if job_id is not None:
             self._watched.add(job_id)
-            self.awaited = job_id
+            self._dashboard.awaited_job = job_id
             self.notice(self._dashboard.jobs)
             self._dashboard.poller.wake()
 
     def _announce(self, job: Job) -> None:
         for note in job.outcome.get("notes", ()):
             self._dashboard.tell(note)
-        if job.state == "done" and job.id == self.awaited:
+        if job.state == "done" and job.id == self._dashboard.awaited_job:
             self.show_outcome(job)
             if job.outcome["reused"] == len(job.outcome["results"]):
                 self._dashboard.tell("That had been run before, so this is the stored result.")

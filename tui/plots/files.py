@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from store.errors import StoreError
-from store.export.formats import Cell, as_csv
+from store.export.writers import Cell, as_csv
 from store.files import write_whole
 from tui.formatting.text import plain
 from tui.plots.figure import Figure, Series

@@ -26,7 +26,7 @@ _load = lru_cache(maxsize=24)(load_split)
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class EnsembleMargins:
     name: str
     kind: Kind
     tone: Tone
@@ -47,21 +47,21 @@ class SplitPlots:
         self.arrays = _load(store, self.subject.details["margins"], split)
         oracles = self.subject.details.get("oracle_margins")
         self.has_oracles = oracles is not None
-        self._oracles = Ensemble("oracles", "bars", "base", "", _load(store, oracles, split) if oracles else {})
-        self._subject = Ensemble(self.subject.method, "steps", 0, "", self.arrays)
+        self._oracles = EnsembleMargins("oracles", "bars", "base", "", _load(store, oracles, split) if oracles else {})
+        self._subject = EnsembleMargins(self.subject.method, "steps", 0, "", self.arrays)
         self._ensembles = [self._oracles]
         if original and "margins" in original.details:
             arrays = _load(store, original.details["margins"], split)
             self._ensembles.append(
-                Ensemble("original", "dots", "muted", "o", arrays)
+                EnsembleMargins("original", "dots", "muted", "o", arrays)
                 if self.has_oracles
-                else Ensemble("original", "bars", "base", "", arrays)
+                else EnsembleMargins("original", "bars", "base", "", arrays)
             )
         methods = [result for result in results if result.role == "method"]
         for number, (result, name) in enumerate(zip(methods, distinct_names(methods), strict=True)):
             glyph = RESULT_GLYPHS[number % len(RESULT_GLYPHS)] * (len(methods) > 1)
             self._ensembles.append(
-                Ensemble(name, "steps", number, glyph, _load(store, result.details["margins"], split))
+                EnsembleMargins(name, "steps", number, glyph, _load(store, result.details["margins"], split))
             )
 
     def margins(self) -> Figure:

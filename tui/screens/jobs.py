@@ -12,6 +12,7 @@ from engine.jobs.folder import JobFolder
 from engine.jobs.queue import JobStatus
 from store.db.database import Store
 from tui.formatting.text import duration, fit, plain, plain_lines
+from tui.launch.launcher import Launcher
 from tui.screens.page import Page
 from tui.widgets.bars import meter
 from tui.widgets.lines import Lines
@@ -30,8 +31,9 @@ class JobsPage(Page):
         Binding("y", "copy_log", "Copy log", show=False, tooltip="Copy the log"),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: Launcher) -> None:
         super().__init__()
+        self._launcher = launcher
         self._list, self._log = Lines("jobs", lambda index: self._show_log()), Lines("log")
         self._statuses: list[JobStatus] = []
         self._has_news = False
@@ -69,7 +71,7 @@ class JobsPage(Page):
 
     def action_show_result(self) -> None:
         if self._status and self._status.job.state == "done":
-            self.dashboard.launcher.show_outcome(self._status.job)
+            self._launcher.show_outcome(self._status.job)
             self.dashboard.action_go("results")
         elif self._status:
             self.dashboard.tell(f"Job {self._status.job.id} is {self._status.job.state}, so it has no result.")

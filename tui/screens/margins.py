@@ -15,9 +15,9 @@ from tui.plots.margins import SplitPlots
 from tui.screens.page import Page
 from tui.widgets.bars import Bar
 from tui.widgets.lines import Lines
-from tui.widgets.passage import Passage
 from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
+from tui.widgets.shaded_text import ShadedText
 
 SPLITS = ("forget", "retain", "val")
 _NO_ORACLES = " Pretrained CLIP has no oracles, and so no KLoM."
@@ -42,7 +42,7 @@ class MarginsPage(Page):
         self._margins = {split: Plot(f"{split}-margins") for split in SPLITS}
         self._klom, self._example = Plot("klom"), Plot("example")
         self._picture = Picture("picture", in_colour=not (self.app.no_color or self.dashboard.ascii_only))
-        self._passage = Passage(id="passage")
+        self._text = ShadedText(id="shaded-text")
         self._message = Plot("nothing")
 
     def body(self) -> ComposeResult:
@@ -57,7 +57,7 @@ class MarginsPage(Page):
             yield self._worst
             yield self._example
             yield self._picture
-            yield self._passage
+            yield self._text
 
     def show(self) -> None:
         self.run_worker(self._load, group="margins", exclusive=True)  # type: ignore[arg-type]
@@ -145,7 +145,7 @@ class MarginsPage(Page):
 
     def _show_example(self) -> None:
         plots, index = self._plots, self._worst.cursor
-        self._passage.display = bool(plots and plots.texts)
+        self._text.display = bool(plots and plots.texts)
         if plots is None or "pictures" not in plots.arrays:
             self._picture.show(None)
         if plots is None or not self._worst.count:
@@ -159,7 +159,7 @@ class MarginsPage(Page):
         figure, score = plots.example(position), plots.arrays["klom"][position]
         if plots.texts:
             scores = plots.token_scores(position).tolist()
-            self._passage.show(plots.texts[index]["prompt"], plots.texts[index]["tokens"], scores)
+            self._text.show(plots.texts[index]["prompt"], plots.texts[index]["tokens"], scores)
             score = max(scores)
         is_estimate = "estimate" in plots.subject.flags
         predicted = f", predicted from these {len(plots.arrays['margins'])} models" * is_estimate

@@ -14,13 +14,13 @@ from store.errors import StoreError
 from tui.dialogs.picker import Choice, Picker
 from tui.dialogs.prompt import Prompt
 from tui.formatting.text import Palette, duration, fit, plain
-from tui.shell.help import commands
+from tui.shell.key_help import commands
+from tui.shell.session_app import SessionApp
 from tui.state.session import Session
 from tui.widgets.bars import Bar, Item, meter
 from tui.widgets.plot import Plot
 
 if TYPE_CHECKING:
-    from tui.app import Dashboard
     from tui.plots.figure import Figure
     from tui.plots.margins import SplitPlots
 
@@ -39,8 +39,8 @@ class Page(Screen[None]):
         self._notice = Static(id="notice", markup=False)
 
     @property
-    def dashboard(self) -> "Dashboard":
-        return cast("Dashboard", self.app)
+    def dashboard(self) -> SessionApp:
+        return cast(SessionApp, self.app)
 
     @property
     def session(self) -> Session:

@@ -11,7 +11,7 @@ from store.db.lock import StoreLock
 _LOOK_SECONDS = 0.1
 
 
-class Waiting(App[bool], inherit_bindings=False):
+class WaitingApp(App[bool], inherit_bindings=False):
     """Ends with True once the store has been read, and with nothing if the user quits."""
 
     CSS = "Screen { align: center middle; } Static { max-width: 76; text-align: center; }"

@@ -11,7 +11,7 @@ from tui.state.preferences import Preferences
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class LoadedBenchmark:
     revision: str
     benchmarks: list[BenchmarkInfo]
     ranking: Ranking
@@ -25,8 +25,8 @@ class Session:
         self.preferences = Preferences.load(store.home)
         self.marks: list[str] = []
         self.cursor = 0
-        snapshot = self.read(self.preferences.benchmark)
-        self.revision, self.benchmarks, self.ranking = snapshot.revision, snapshot.benchmarks, snapshot.ranking
+        loaded = self.read(self.preferences.benchmark)
+        self.revision, self.benchmarks, self.ranking = loaded.revision, loaded.benchmarks, loaded.ranking
         self.show(self.ranking, self.preferences.selected)
 
     @property
@@ -60,7 +60,7 @@ class Session:
             if position is not None
         ]
 
-    def read(self, benchmark_id: str) -> Snapshot:
+    def read(self, benchmark_id: str) -> LoadedBenchmark:
         """That benchmark, or the first if it is gone."""
         with self.store.read() as connection:
             revision, benchmarks = self.store.revision("results"), read_benchmarks(connection)
@@ -69,7 +69,7 @@ class Session:
         ranking = self.rank(board)
         # Worked out here, so that painting does not wait for them.
         _ = ranking.differing_keys, board.has_margins, ranking and board.metrics_of_group(ranking.frame["group"][0])
-        return Snapshot(revision, benchmarks, ranking)
+        return LoadedBenchmark(revision, benchmarks, ranking)
 
     def rank(self, board: Board) -> Ranking:
         """In the remembered view, less what no longer applies."""
@@ -81,14 +81,14 @@ class Session:
         except StoreError:
             return Ranking(board, replace(view, filter=""))
 
-    def adopt(self, snapshot: Snapshot, select: str | None = None) -> None:
+    def adopt(self, loaded: LoadedBenchmark, select: str | None = None) -> None:
         """Within one benchmark the cursor stays on its result, or where that was."""
-        is_same = snapshot.ranking.board.benchmark.id == self.benchmark.id
-        self.revision, self.benchmarks = snapshot.revision, snapshot.benchmarks
-        self.marks = [mark for mark in self.marks if is_same and snapshot.ranking.board.position(mark) is not None]
+        is_same = loaded.ranking.board.benchmark.id == self.benchmark.id
+        self.revision, self.benchmarks = loaded.revision, loaded.benchmarks
+        self.marks = [mark for mark in self.marks if is_same and loaded.ranking.board.position(mark) is not None]
         kept = self.row.result.id if is_same and self.row else None
-        hidden_by_filter = select is not None and snapshot.ranking.index_of(select) is None
-        self.show(snapshot.ranking, kept if hidden_by_filter else select or kept, self.cursor if is_same else None)
+        hidden_by_filter = select is not None and loaded.ranking.index_of(select) is None
+        self.show(loaded.ranking, kept if hidden_by_filter else select or kept, self.cursor if is_same else None)
 
     def show(self, ranking: Ranking, select: str | None = None, otherwise: int | None = None) -> None:
         """The cursor goes to `select`, else to the row `otherwise`, else to the first method."""

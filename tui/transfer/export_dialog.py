@@ -12,21 +12,18 @@ from textual.widgets import Input
 from store.db.database import Store
 from store.errors import StoreError
 from store.export import bundle
-from store.export.view import SUFFIXES, export_view
+from store.export.formats import FORMATS, SUFFIXES, export_view
 from store.files import write_whole
 from store.ranking.table import Ranking
 from tui.dialogs.base import Dialog
 from tui.dialogs.fields import Field
 from tui.dialogs.picker import Choice
+from tui.dialogs.selector import Selector
 from tui.formatting.text import plain
-from tui.transfer.form import Status, path_input
-from tui.widgets.selector import Selector
+from tui.transfer.widgets import Status, path_input
 
 _FORMS = (
-    Choice("md", "Markdown", "A table for each group, with the best in bold."),
-    Choice("latex", "LaTeX", "A booktabs table for each group, with the best in bold."),
-    Choice("csv", "CSV", "One table, with every digit."),
-    Choice("json", "JSON", "A list of rows, with their provenance."),
+    *(Choice(name, form.label, form.about) for name, form in FORMATS.items()),
     Choice("bundle", "whole benchmark", "Every result, with its margins, in one file that a colleague can import."),
 )
 _PLACES = (Choice("file", "file"), Choice("clipboard", "clipboard"))

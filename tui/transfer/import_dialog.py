@@ -18,7 +18,7 @@ from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.fields import Field
 from tui.dialogs.picker import Picker
 from tui.formatting.text import counted, fit, plain
-from tui.transfer.form import Status, path_input
+from tui.transfer.widgets import Status, path_input
 from tui.widgets.lines import Lines
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from store.db import database, margins, trash
+from store.db.benchmarks import list_benchmarks
 from store.db.database import Store
-from store.db.results import BenchmarkInfo, list_benchmarks, save_benchmark, save_results, setting_text, setting_value
+from store.db.results import BenchmarkInfo, save_benchmark, save_results, setting_text, setting_value
 from store.errors import StoreError
 from store.ranking.board import load_board
 from tests.helpers import add_results, result

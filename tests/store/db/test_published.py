@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from store.db.results import list_benchmarks
+from store.db.benchmarks import list_benchmarks
 from store.metrics import Direction
 from store.ranking.board import load_board
 from store.ranking.table import Ranking, View

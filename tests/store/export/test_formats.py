@@ -8,9 +8,9 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from store.db.results import list_benchmarks
-from store.export.formats import as_csv, as_latex
-from store.export.view import export_view
+from store.db.benchmarks import list_benchmarks
+from store.export.formats import export_view
+from store.export.writers import as_csv, as_latex
 from store.ranking.board import load_board
 from store.ranking.table import Ranking, View
 from tests.helpers import add_results, result

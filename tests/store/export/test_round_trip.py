@@ -15,7 +15,7 @@ from store.db.database import Store
 from store.db.margins import load_split, save_margins
 from store.db.results import BenchmarkInfo, Result, save_benchmark, save_results, setting_text
 from store.export.bundle import write_bundle
-from store.export.view import SUFFIXES, export_view
+from store.export.formats import SUFFIXES, export_view
 from store.importing.options import Options
 from store.importing.plan import make_plan
 from store.metrics import KNOWN, Direction, Kind, Metric

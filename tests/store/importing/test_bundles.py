@@ -7,8 +7,9 @@ from itertools import count
 import pytest
 
 from store.db import trash
+from store.db.benchmarks import list_benchmarks
 from store.db.database import Store
-from store.db.results import BenchmarkInfo, list_benchmarks, save_benchmark, save_results
+from store.db.results import BenchmarkInfo, save_benchmark, save_results
 from store.export.bundle import write_bundle
 from store.importing.options import Options
 from store.metrics import KNOWN

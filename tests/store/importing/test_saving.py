@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from store.db import trash
-from store.db.results import list_benchmarks, set_direction
+from store.db.benchmarks import list_benchmarks, set_direction
 from store.errors import StoreError
 from store.metrics import Direction
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from store.db.results import set_direction
+from store.db.benchmarks import set_direction
 from store.errors import StoreError
 from store.metrics import Direction, Metric
 from store.ranking.board import Board, load_board

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from store.db.results import set_direction
+from store.db.benchmarks import set_direction
 from store.export.bundle import write_bundle
-from store.export.view import export_view
+from store.export.formats import export_view
 from store.importing.options import Options
 from store.importing.plan import make_plan
 from store.importing.summary import as_lines

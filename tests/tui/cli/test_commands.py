@@ -13,7 +13,7 @@ from engine.jobs import queue
 from engine.scoring.files import score_files
 from tests.helpers import ROOT, add_results, cli_error, cli_json, result, run_cli
 
-CASES = ROOT / "tests" / "engine" / "klom_cases"
+CASES = ROOT / "tests" / "engine" / "scoring" / "klom_cases"
 
 
 def test_a_fresh_machine_has_the_four_leaderboards():

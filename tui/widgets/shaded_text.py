@@ -13,7 +13,7 @@ _UNDERLINED_FROM = 5.0
 _PROMPT_CHARACTERS = 160
 
 
-class Passage(Static):
+class ShadedText(Static):
     DEFAULT_CLASSES = "panel"
 
     def show(self, prompt: str, tokens: Sequence[str], scores: Sequence[float]) -> None:

@@ -15,9 +15,10 @@ from store.metrics import Direction
 from store.ranking.filters import complete, without_unfinished_key
 from store.ranking.wording import direction_note
 from tui.formatting.text import counted, fit, plain
-from tui.screens.row_actions import RowActions
-from tui.screens.trash_actions import TrashActions
-from tui.screens.view_actions import ViewActions
+from tui.launch.launcher import Launcher
+from tui.screens.results.row_actions import RowActions
+from tui.screens.results.trash_actions import TrashActions
+from tui.screens.results.view_actions import ViewActions
 from tui.state.session import Session
 from tui.widgets.bars import Bar
 from tui.widgets.benchmarks import fill_list, fill_strip
@@ -44,8 +45,8 @@ class ResultsPage(ViewActions, RowActions, TrashActions):
         Binding("escape", "clear", "Clear", show=False, tooltip="Clear the filter, or else the marks"),
     ]
 
-    def __init__(self, session: Session) -> None:
-        super().__init__()
+    def __init__(self, session: Session, launcher: Launcher) -> None:
+        super().__init__(launcher)
         self._table, self._filter = RankingTable(session, self._on_cursor), FilterInput()
         self._list, self._strip = Lines("benchmarks", self.action_show_benchmark), Bar("strip")
         self._panel, self._info = Vertical(id="ranking", classes="panel"), Bar("info")

@@ -25,7 +25,7 @@ class Scroller(VerticalScroll):
     ]
 
 
-class Reading(Dialog[None]):
+class Viewer(Dialog[None]):
     BINDINGS = [Binding("q,enter,question_mark", "close"), Binding("y", "copy"), Binding("w", "save_plot")]
 
     def __init__(

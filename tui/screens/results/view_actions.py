@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.binding import Binding
 
-from store.db.results import set_direction
+from store.db.benchmarks import set_direction
 from store.errors import StoreError
 from store.metrics import Direction, Metric
 from store.ranking.board import FIELDS

@@ -6,7 +6,8 @@ import json
 from textual.binding import Binding
 
 from store.db.results import Result
-from tui.dialogs.reading import Reading
+from tui.dialogs.viewer import Viewer
+from tui.launch.launcher import Launcher
 from tui.screens.page import Page
 
 
@@ -21,6 +22,10 @@ class RowActions(Page):
         Binding("y", "copy", "Copy", show=False, tooltip="Copy the row's command, or else its JSON"),
     ]
 
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__()
+        self._launcher = launcher
+
     def action_mark(self) -> None:
         self.session.toggle_mark()
         self.dashboard.move_to(self.session.cursor + 1)
@@ -31,7 +36,7 @@ class RowActions(Page):
 
         if row := self.session.row:
             content = describe(self.session.board, row, self.palette)
-            self.app.push_screen(Reading(row.result.method, content, copy=self.action_copy))
+            self.app.push_screen(Viewer(row.result.method, content, copy=self.action_copy))
 
     async def action_compare(self) -> None:
         from tui.formatting.details import compare
@@ -42,7 +47,7 @@ class RowActions(Page):
             return
         plots, _ = await self.split_plots("forget", results)
         plot = (await asyncio.to_thread(plots.margins), self.save_figure) if plots else None
-        self.app.push_screen(Reading("Compare", compare(self.session.board, results, self.palette), plot=plot))
+        self.app.push_screen(Viewer("Compare", compare(self.session.board, results, self.palette), plot=plot))
 
     def action_copy(self) -> None:
         if row := self.session.row:
@@ -52,17 +57,15 @@ class RowActions(Page):
 
     def action_rerun(self) -> None:
         if row := self.session.row:
-            self.dashboard.launcher.open_form(row.result, same_method=True)
+            self._launcher.open_form(row.result, same_method=True)
 
     def action_promote(self) -> None:
         if row := self.session.row:
-            self.dashboard.launcher.promote(
-                row.benchmark, [self._stored(each) for each in row.folded_ids or [row.result.id]]
-            )
+            self._launcher.promote(row.benchmark, [self._stored(each) for each in row.folded_ids or [row.result.id]])
 
     def action_confirm(self) -> None:
         if row := self.session.row:
-            self.dashboard.launcher.confirm(row.benchmark, self._stored(row.result.id))
+            self._launcher.confirm(row.benchmark, self._stored(row.result.id))
 
     def _stored(self, result_id: str) -> Result:
         """Not a fold's mean, which has lost its seed."""
