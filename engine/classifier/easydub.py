@@ -14,7 +14,8 @@ from torch import Tensor
 
 from engine.classifier.benchmark import ClassifierBenchmark
 from engine.classifier.data import from_files
-from engine.config.forget_sets import ForgetSet, read_indices
+from engine.config.forget_sets import ForgetSet
+from engine.config.index_files import read_indices
 from engine.config.request import QUICK_MODELS, Request, Setting
 from engine.digest import digest
 from engine.downloads import Download, Downloader

@@ -2,22 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.config.index_files import check_index, read_indices
 from engine.errors import InputError
 
 SYNTAX = "class:3, class:0,1,2, random:100, random:10%, random:100@2, hardest:50, noisy:2% or a file of indices"
-_LARGEST_FILE = 64 << 20
-_LONGEST_HEADER = 1000
 _MOST_EXAMPLES = 2**31
-_CELL = re.compile(r"[^\s,;\[\]\"']+")
-_INDEX = re.compile(r"[-+]?(0|[1-9]\d*)(\.0{1,2}|\.\d+[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class ForgetSet:
             _check_size(self.words, len(self.values), classes)
         elif self.kind == "file":
             for index in self.values:
-                _check_index(self.label, index, train_size)
+                check_index(self.label, index, train_size)
             _check_size(self.label, len(self.values), train_size)
         elif self.kind != "set":
             _check_size(self.words, self._count(train_size), train_size)
@@ -104,55 +100,3 @@ def _check_size(words: str, size: int, whole: int) -> None:
         raise InputError(f"The forget set {words} is empty. Choose at least one example.")
     if size >= whole:
         raise InputError(f"The forget set {words} covers all the training data. Leave something to retain.")
-
-
-def read_indices(path: Path, train_size: int) -> tuple[int, ...]:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError(f"{path.name} is over {_LARGEST_FILE >> 20} MB, the limit for a file of indices.")
-    indices: set[int] = set()
-    try:
-        # Checked as they are read, so that a file of something else is refused at its first fault.
-        for number in _array_indices(path) if path.suffix.lower() == ".npy" else _text_indices(path):
-            _check_index(path.name, number, train_size)
-            if number in indices:
-                raise InputError(f"{path.name} repeats an index. List each example once; a mask or labels will not do.")
-            indices.add(int(number))
-    except (ValueError, EOFError, OSError, OverflowError, TokenError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise InputError(f"Cannot read {path.name} as a .npy array or UTF-8 text: {cause}") from None
-    return tuple(sorted(indices))
-
-
-def _check_index(name: str, number: float, train_size: int) -> None:
-    if not (0 <= number < train_size and float(number).is_integer()):
-        raise InputError(f"{name} holds {number:.12g}, but indices are whole numbers from 0 to {train_size - 1}.")
-
-
-def _array_indices(path: Path) -> list[float]:
-    # Mapped, so that a header that promises more than the file holds is refused before any memory is taken.
-    array = np.asarray(np.load(path, mmap_mode="r"))
-    if array.dtype.kind not in "iuf" or array.squeeze().ndim > 1:
-        raise InputError(f"{path.name} holds {array.dtype} of shape {array.shape}, not a list of indices.")
-    return array.ravel().tolist()
-
-
-def _text_indices(path: Path) -> Iterator[float]:
-    """Numbers apart by spaces, commas or lines, as in a JSON list or one column under a header."""
-    has_header: bool | None = None
-    with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, start=1):
-            line = line.partition("#")[0]
-            if has_header is None and _CELL.search(line):
-                has_header = not any(
-                    re.match(r"[-+.\d]", cell) for cell in _CELL.findall(line.lstrip()[:_LONGEST_HEADER])
-                )
-                if has_header and len(line.strip()) > _LONGEST_HEADER:
-                    raise InputError(f"{path.name} has a header of over {_LONGEST_HEADER:,} characters, the limit.")
-                if has_header:
-                    continue
-            if has_header and (columns := len(_CELL.findall(line))) > 1:
-                raise InputError(f"{path.name}, line {number}: expected one column of indices, found {columns}.")
-            for cell in _CELL.finditer(line):
-                if not _INDEX.fullmatch(cell[0]):
-                    raise InputError(f"{path.name}, line {number}: {cell[0][:40]!r} is not an index.")
-                yield float(cell[0])
