@@ -11,6 +11,7 @@ class StoreError(Exception):
 
 
 def not_found(kind: str, name: str, known: Iterable[str]) -> StoreError:
+    """An error for an unknown name, which suggests the nearest known ones."""
     by_lower = {each.lower(): each for each in known}
     holding = [each for each in by_lower if name and name.lower() in each]
     nearest = holding[:3] or get_close_matches(name.lower(), by_lower, cutoff=0.5)

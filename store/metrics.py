@@ -8,6 +8,8 @@ AVERAGE_SCORE = "avg_score"
 
 
 class Direction(StrEnum):
+    """Which values of a metric are better."""
+
     HIGHER = "higher"
     LOWER = "lower"
     NEAREST = "nearest"
@@ -18,6 +20,8 @@ class Direction(StrEnum):
 
 
 class Kind(StrEnum):
+    """What a metric measures, which decides how a collapsed model is ranked on it."""
+
     FORGETTING = "forgetting"
     """A collapsed model cannot win it."""
     UTILITY = "utility"
@@ -27,6 +31,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Metric:
+    """One column of a benchmark: its name and unit, and which way is better."""
+
     key: str
     label: str
     unit: str = ""
@@ -71,7 +77,8 @@ class Metric:
     @property
     def heading(self) -> str:
         """The label with its direction and unit. A star marks an inferred column."""
-        return f"{self.label}{'*' * self.inferred} {self.arrow} {self.unit}".rstrip()
+        star = "*" if self.inferred else ""
+        return f"{self.label}{star} {self.arrow} {self.unit}".rstrip()
 
     @property
     def better(self) -> str:
@@ -86,7 +93,7 @@ class Metric:
 
 
 def known_metrics(keys: Collection[str]) -> list[Metric]:
-    """Those that the product knows, in its order, and then the others, of unknown direction."""
+    """A metric for each key: those in KNOWN in its order, and then the others, with an unknown direction."""
     known = [KNOWN[key] for key in KNOWN if key in keys]
     zero_shot = [_zero_shot(key) for key in keys if key.startswith(_ZERO_SHOT)]
     accuracies = next((at for at, metric in enumerate(known) if metric.kind is Kind.OTHER and at), len(known))
@@ -100,7 +107,7 @@ def _zero_shot(key: str) -> Metric:
 
 
 _ZERO_SHOT = "acc_on_"
-"""A data set's name follows."""
+"""The start of a zero-shot accuracy's key, which ends with the name of the data set."""
 _HIGHER, _LOWER, _NEAREST, _RETRAIN, _ = Direction
 _FORGETTING, _UTILITY, _OTHER = Kind
 

@@ -1,3 +1,5 @@
+"""The `unlearn-tui` program: the command line if there are arguments, and otherwise the dashboard."""
+
 import sys
 from pathlib import Path
 

@@ -30,7 +30,7 @@ HOST_LEASE_SECONDS = 120
 
 
 class Store:
-    """One folder. Its file is not held open between calls."""
+    """The folder that holds all results and jobs. Its DuckDB file is open only inside `read` and `write`."""
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or default_home()
@@ -154,7 +154,7 @@ class Store:
 
 
 def _read_word(path: Path) -> str:
-    """Of a file that should hold one short word. An unreadable one is as good as empty."""
+    """Reads a file that should hold one short word. An unreadable file counts as empty."""
     try:
         with path.open(encoding="ascii", errors="replace") as file:
             return file.read(300).strip()

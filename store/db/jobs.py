@@ -15,6 +15,8 @@ _JSON_COLUMNS = ("request", "launch", "outcome")
 
 @dataclass(frozen=True)
 class Job:
+    """One row of the jobs table: a request to run something, and how far it has come."""
+
     id: int
     title: str
     state: str
@@ -55,15 +57,16 @@ def read_jobs(connection: Connection, ended: int = 0) -> list[Job]:
 
 
 def jobs_holding(connection: Connection, column: str, *texts: str) -> list[Job]:
-    """Those whose request or outcome holds any of the texts in its JSON, oldest first."""
+    """The jobs whose JSON in `column` (request or outcome) contains any of the texts, oldest first."""
     condition = " OR ".join(f"contains({column}, ?)" for _ in texts)
     return [_job(record) for record in records(connection, f"FROM jobs WHERE {condition} ORDER BY id", list(texts))]
 
 
 def read_job(connection: Connection, job_id: int) -> Job:
-    for record in records(connection, "FROM jobs WHERE id = ?", [job_id]):
-        return _job(record)
-    raise StoreError(f"There is no job {job_id}. `unlearn-tui jobs` lists them.")
+    found = records(connection, "FROM jobs WHERE id = ?", [job_id])
+    if not found:
+        raise StoreError(f"There is no job {job_id}. `unlearn-tui jobs` lists them.")
+    return _job(found[0])
 
 
 def update_job(connection: Connection, job_id: int, **columns: Any) -> None:

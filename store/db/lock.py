@@ -21,6 +21,8 @@ _SILENT_SECONDS = 0.75
 
 
 class StoreLock:
+    """Lets one thread of one process use the database at a time, and names the holder during a long wait."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.longest_wait = 300.0

@@ -17,6 +17,8 @@ _NOTE_BYTES = 512
 
 @dataclass(frozen=True)
 class Holder:
+    """A process that holds the store's lock."""
+
     pid: int
     command: str
     host: str

@@ -77,7 +77,7 @@ def _is_whole(path: Path) -> bool:
 
 @lru_cache(maxsize=4096)
 def _hashed_name(path: Path, version: object) -> str:
-    """A file is read once for each `version` of it."""
+    """The name that a file's content should have. `version` only keys the cache, so a changed file is read again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_NAME_LENGTH]
 

@@ -1,9 +1,9 @@
-"""Benchmarks and results: their records, and writing them."""
+"""The records of benchmarks, metrics and results, and reading and writing them on an open connection."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any
 
@@ -17,15 +17,17 @@ SOURCES = ("measured", "imported", "reported")
 ROLES = ("method", "original", "retrain")
 UNRANKABLE_FLAGS = ("diverged", "unreliable")
 FLAGS = (*UNRANKABLE_FLAGS, "collapsed", "estimate")
-"""The gravest first."""
+"""What can be wrong with a result, the gravest first."""
 _ROWS_IN_A_STATEMENT = 2000
 _CHOSEN = " (direction set by the user)"
-"""Ends a stored metric's `about`."""
+"""A stored metric's `about` ends with this where `Metric.is_chosen` is true."""
 _METRIC_COLUMNS = [column.name for column in fields(Metric) if column.name not in ("is_chosen", "caveat")]
 
 
 @dataclass(frozen=True)
 class BenchmarkInfo:
+    """What results are compared on: a published leaderboard, an imported table, or a task with a forget set."""
+
     id: str
     title: str
     source: str
@@ -37,6 +39,8 @@ class BenchmarkInfo:
 
 @dataclass(frozen=True)
 class Result:
+    """One method with one config, its metric values, and where they came from."""
+
     id: str
     """Saving another result with this id to the same benchmark replaces this one."""
     group: str
@@ -53,7 +57,7 @@ class Result:
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Result":
-        """Of RESULT_COLUMNS."""
+        """Builds a result from a database row that was selected with RESULT_COLUMNS."""
         result_id, group, method, role, source, settings, metrics, flags, details = row
         config = {key: setting_value(text) for key, text in settings.items()}
         return cls(result_id, group, method, role, source, config, metrics, tuple(flags.split()), json.loads(details))
@@ -113,11 +117,12 @@ def _metric(direction: str, kind: str, about: str, stated: str | None, **others:
 
 def read_result(connection: Connection, benchmark: str, result_id: str) -> Result | None:
     query = f"SELECT {RESULT_COLUMNS} FROM results WHERE benchmark = ? AND id = ? AND deleted IS NULL"
-    return next(map(Result.from_row, connection.execute(query, [benchmark, result_id]).fetchall()), None)
+    rows = connection.execute(query, [benchmark, result_id]).fetchall()
+    return Result.from_row(rows[0]) if rows else None
 
 
 def benchmark_id(connection: Connection, benchmark: BenchmarkInfo) -> str:
-    """A fingerprint keeps the id that it first had. A new one under a taken id gets a suffix."""
+    """The id to save a benchmark under. A known fingerprint keeps its id; a new one under a taken id gets a suffix."""
     query = "SELECT id, fingerprint FROM benchmarks WHERE id = ? OR fingerprint = ?"
     taken = connection.execute(query, [benchmark.id, benchmark.fingerprint]).fetchall()
     for known_id, fingerprint in taken:
@@ -132,7 +137,7 @@ def save_benchmark(connection: Connection, benchmark: BenchmarkInfo, metrics: Se
     title = benchmark.title + saved_id.removeprefix(benchmark.id)
     connection.execute(
         "INSERT INTO benchmarks SELECT $1, $2, $3, $4, $5 WHERE $1 NOT IN (SELECT id FROM benchmarks)",
-        [saved_id, title, *astuple(benchmark)[2:5]],
+        [saved_id, title, benchmark.source, benchmark.about, benchmark.fingerprint],
     )
     known = {(metric.key, metric.only_group) for metric in read_metrics(connection, saved_id)}
     new = [metric for metric in metrics if (metric.key, metric.only_group) not in known]

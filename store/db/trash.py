@@ -18,8 +18,8 @@ _RESTORABLE = """
     SELECT rowid FROM results AS old WHERE deleted IS NOT NULL
     AND (benchmark, id) NOT IN (SELECT (benchmark, id) FROM results WHERE deleted IS NULL)
     AND coalesce(import_id, 0) NOT IN (
-        SELECT one.id FROM imports AS one JOIN imports AS twin USING (benchmark, digest)
-        WHERE digest != '' AND twin.id != one.id AND twin.id IN (SELECT import_id FROM results WHERE deleted IS NULL)
+        SELECT one.id FROM imports AS one JOIN imports AS other USING (benchmark, digest)
+        WHERE digest != '' AND other.id != one.id AND other.id IN (SELECT import_id FROM results WHERE deleted IS NULL)
     )
 """
 
@@ -29,13 +29,13 @@ class Deletion:
     """The results that were deleted together."""
 
     deleted: float
-    """When. It is also the token that `undo` takes."""
+    """The time of the deletion. It is also the token that `undo` takes."""
     benchmark: str
     title: str
     methods: list[str]
     results: int
     restorable: int
-    """Those that have not been run or imported again."""
+    """How many of the results have not been run or imported again."""
 
     @property
     def id(self) -> str:
@@ -62,7 +62,7 @@ def delete(store: Store, benchmark: str, ids: Sequence[str] | None = None) -> tu
 
 
 def list_trash(store: Store) -> list[Deletion]:
-    """The latest first."""
+    """Every deletion, the latest first."""
     query = f"""
         SELECT deleted, benchmark, title, list_sort(list(DISTINCT method)) AS methods, count(*) AS results,
             count(*) FILTER (results.rowid IN ({_RESTORABLE})) AS restorable

@@ -27,6 +27,8 @@ _MOST_MARGINS_BYTES = 4 << 30
 
 @dataclass(frozen=True)
 class Bundle:
+    """The content of a `.unlearn` file, apart from the margin files that its results name."""
+
     __pydantic_config__ = {"allow_inf_nan": False}
 
     benchmark: BenchmarkInfo
@@ -35,7 +37,7 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        """Of its results, whatever the file is called."""
+        """A hash of the results, by which an import knows the bundle under any file name."""
         return hashlib.sha256(json.dumps(list(map(vars, self.results)), sort_keys=True).encode()).hexdigest()[:24]
 
     @property

@@ -27,8 +27,8 @@ class _Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Printed:
-    """One group, in words."""
+class _GroupTable:
+    """One group's table, before it is written as Markdown or LaTeX."""
 
     title: str
     note: str
@@ -39,14 +39,14 @@ class _Printed:
 
 
 def markdown_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
-    return "\n".join(map(_markdown, _printed_groups(ranking, rows, keys)))
+    return "\n".join(map(_markdown, _group_tables(ranking, rows, keys)))
 
 
 def latex_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> str:
-    return "\n".join(map(_latex, _printed_groups(ranking, rows, keys)))
+    return "\n".join(map(_latex, _group_tables(ranking, rows, keys)))
 
 
-def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> Iterator[_Printed]:
+def _group_tables(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> Iterator[_GroupTable]:
     board = ranking.board
     best = {key: ranking.best_on(key) for key in keys}
     for (group, _), members in groupby(rows, lambda row: (row.result.group, row.result.source)):
@@ -63,7 +63,7 @@ def _printed_groups(ranking: Ranking, rows: Iterable[Row], keys: list[str]) -> I
         if any(words := [", ".join(remarks(row, ranking.metric)) for row in shown]):
             columns.append(("Remarks", [_Cell(text) for text in words]))
         lines = list(zip(shown, zip(*(cells for _, cells in columns), strict=True), strict=True))
-        yield _Printed(
+        yield _GroupTable(
             title=", ".join(filter(None, [board.benchmark.title, group])),
             note=_note(ranking, shown, metrics),
             header=[name for name, _ in columns],
@@ -79,7 +79,9 @@ def _figures(rows: list[Row], metric: Metric, best: set[str], ranking: Ranking) 
     cells = []
     for row in rows:
         value, spread = row.result.metrics.get(key), row.deviations.get(key)
-        text = "≈" * (value is not None and "estimate" in row.result.flags) + number(value, places)
+        text = number(value, places)
+        if value is not None and "estimate" in row.result.flags:
+            text = f"≈{text}"
         cell = _Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places))
         if key == ranking.metric.key and (interval := row.interval(key)):
             cell = cell._replace(interval=tuple(number(round(end, 2), 2) for end in interval))
@@ -94,20 +96,27 @@ def _note(ranking: Ranking, rows: list[Row], metrics: list[Metric]) -> str:
     named = list(filter(None, origins))
     origin = "; ".join(named) if len(named) <= _MOST_NAMED_SOURCES else f"{len(named)} sources"
     ranked, view = ranking.board.metric_at(rows[0].position, ranking.metric.key), ranking.view
-    sentences = [
-        _SOURCES[rows[0].result.source] + f" ({origin})" * bool(origin),
-        f"{ranked.label}: {direction_note(ranked, view.as_stated)}" * any(each.key == ranked.key for each in metrics),
-        "The best method is in bold"
-        + ", and references, in italics, are not ranked" * any(row.result.role != "method" for row in rows),
-        "→R: nearest retraining is best" * any(each.arrow == "→R" for each in metrics),
-        *(f"{each.label}: {each.better}" for each in metrics if each.caveat and each.key != ranked.key),
-        "A starred column is inferred" * any(each.inferred for each in metrics),
-        _about_deviations(rows, metrics),
-        f"Brackets hold the 95% interval of {ranked.label}" if any(row.interval(ranked.key) for row in rows) else "",
-        "Each method's best setting is shown" * view.best_only,
-        f"Filtered by {view.filter.strip()}" * bool(view.filter.strip()),
-        *dict.fromkeys(each.get("inferred", "").rstrip(".") for each in details),
-    ]
+    source = _SOURCES[rows[0].result.source]
+    sentences = [f"{source} ({origin})" if origin else source]
+    if any(each.key == ranked.key for each in metrics):
+        sentences.append(f"{ranked.label}: {direction_note(ranked, view.as_stated)}")
+    if any(row.result.role != "method" for row in rows):
+        sentences.append("The best method is in bold, and references, in italics, are not ranked")
+    else:
+        sentences.append("The best method is in bold")
+    if any(each.arrow == "→R" for each in metrics):
+        sentences.append("→R: nearest retraining is best")
+    sentences += [f"{each.label}: {each.better}" for each in metrics if each.caveat and each.key != ranked.key]
+    if any(each.inferred for each in metrics):
+        sentences.append("A starred column is inferred")
+    sentences.append(_about_deviations(rows, metrics))
+    if any(row.interval(ranked.key) for row in rows):
+        sentences.append(f"Brackets hold the 95% interval of {ranked.label}")
+    if view.best_only:
+        sentences.append("Each method's best setting is shown")
+    if view.filter.strip():
+        sentences.append(f"Filtered by {view.filter.strip()}")
+    sentences.extend(dict.fromkeys(each.get("inferred", "").rstrip(".") for each in details))
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
@@ -120,11 +129,12 @@ def _about_deviations(rows: list[Row], metrics: list[Metric]) -> str:
     return "± is as the source gives it" if are_folded else ""
 
 
-def _markdown(group: _Printed) -> str:
+def _markdown(group: _GroupTable) -> str:
     def written(cell: _Cell, is_reference: bool) -> str:
         text = cell.text if cell.is_number else markdown_text(cell.text)
         text = f"**{text}**" if cell.is_best else text
-        text += f" ± {cell.spread}" * bool(cell.spread)
+        if cell.spread:
+            text += f" ± {cell.spread}"
         if cell.interval:
             text += f" [{', '.join(cell.interval)}]"
         return f"*{text}*" if is_reference and text else text
@@ -137,11 +147,12 @@ def _markdown(group: _Printed) -> str:
     return f"### {markdown_text(group.title)}\n\n{table}\n{markdown_text(group.note)}\n"
 
 
-def _latex(group: _Printed) -> str:
+def _latex(group: _GroupTable) -> str:
     def written(cell: _Cell, is_reference: bool) -> str:
         text = _latex_number(cell.text) if cell.is_number else latex_text(cell.text)
         text = rf"\textbf{{{text}}}" if cell.is_best else text
-        text += rf" $\pm$ {_latex_number(cell.spread)}" * bool(cell.spread)
+        if cell.spread:
+            text += rf" $\pm$ {_latex_number(cell.spread)}"
         if cell.interval:
             text += f" [{', '.join(map(_latex_number, cell.interval))}]"
         return rf"\textit{{{text}}}" if is_reference and text else text

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX. Names stay text in each."""
+"""Writes any header and rows as CSV, Markdown or LaTeX, escaping the cells so that names stay text."""
 
 import csv
 import io
@@ -43,13 +43,13 @@ def as_latex(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Of cells that are Markdown already."""
+    """The cells are already escaped. `alignments` has an l or an r for each column."""
     rule = ["---:" if side == "r" else "---" for side in alignments]
     return "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *rows])
 
 
 def latex_table(header: Sequence[str], blocks: Sequence[Sequence[Sequence[str]]], alignments: str) -> str:
-    """Of cells that are LaTeX already. A rule stands above each block of rows."""
+    """The cells are already escaped. A rule stands above each block of rows."""
     lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule", " & ".join(header) + r" \\"]
     for block in filter(None, blocks):
         lines += [r"\midrule", *(" & ".join(row) + r" \\" for row in block)]
@@ -68,9 +68,11 @@ def _latex_character(found: re.Match[str]) -> str:
     character = found[0]
     if character in _LATEX:
         return _LATEX[character]
-    if character.isascii():
+    if character in "-'":
         # Braces keep two hyphens from becoming a dash.
-        return character + "{}" * (character in "-'")
+        return character + "{}"
+    if character.isascii():
+        return character
     from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
     macro = _TYPESET.match(character) and get_builtin_uni2latex_dict().get(ord(character))
@@ -79,7 +81,7 @@ def _latex_character(found: re.Match[str]) -> str:
 
 @lru_cache(maxsize=4096)
 def _csv_text(cell: str) -> str:
-    """Never a formula. A name that starts with the apostrophe gets another, so that an import can take one off."""
+    """An apostrophe keeps a cell from being a formula. One that has it gets another, which an import takes off."""
     text = _spelled(re.sub(r"\r\n?", "\n", cell))
     return f"'{text}" if re.match(r"'*[-=+@]|\s+[-=+@]", text) else text
 

@@ -32,6 +32,8 @@ _NAMES_A_CLASS = r"(?i)forget.?class|class.?wise|\bclass[: _]+\d"
 
 
 class Board:
+    """A benchmark's leaderboard before any filter or ranking. A result's `position` is its row in `frame`."""
+
     def __init__(self, benchmark: BenchmarkInfo, metrics: Sequence[Metric], frame: pl.DataFrame) -> None:
         self.benchmark = benchmark
         self.frame = frame
@@ -43,7 +45,7 @@ class Board:
         return len(self.frame)
 
     def metric(self, name: str | None = None) -> Metric:
-        """By key or label; without a name, the benchmark's headline metric."""
+        """Finds a metric by key or label; without a name, the benchmark's headline metric."""
         if name in self.metrics:
             return self.metrics[name]
         for metric in self.metrics.values():
@@ -52,11 +54,11 @@ class Board:
         raise not_found("metric", str(name), self.metrics)
 
     def metric_in(self, group: str, key: str) -> Metric:
-        """With the group's own label and unit. `metric_at` also has the direction that is used there."""
+        """A metric with the group's own label and unit. `metric_at` also has the direction that is used there."""
         return self.group_metrics.get((group, key), self.metrics[key])
 
     def metric_at(self, position: int, key: str, as_stated: bool = False) -> Metric:
-        """As it is labelled and ranked in the group of this result."""
+        """A metric as it is labelled and ranked in the group of the result at `position`."""
         metric = self.metrics[key]
         used = self.objective(metric.as_stated() if as_stated else metric).at(position)
         own = self.metric_in(self.frame["group"][position], key)
@@ -69,6 +71,7 @@ class Board:
         )
 
     def cached(self, name: Hashable, make: Callable[[], Value]) -> Value:
+        """Calls `make` once for each name. A board never changes, so nothing goes stale."""
         if name not in self._cache:
             self._cache[name] = make()
         return self._cache[name]
@@ -120,7 +123,7 @@ class Board:
 
     @cached_property
     def keys(self) -> pl.DataFrame:
-        """For every result: its position and role, and numbers for its group and method."""
+        """For every result: its position and role, and its group and method as the position of their first result."""
         frame = self.frame.select("group", "source", "method", "role").with_row_index("position")
         return frame.select(
             "position",
@@ -140,7 +143,7 @@ class Board:
 
     @cached_property
     def word_lengths(self) -> tuple[pl.Series, pl.Series]:
-        """Of each result's name, and of its flags."""
+        """The lengths of each result's method name, and of its flags."""
         return self.frame["method"].str.len_bytes(), self.frame["flags"].str.len_bytes() + self.collapsed
 
     def rankable(self, metric: Metric) -> pl.Series:
@@ -176,7 +179,7 @@ class Board:
 
     @cached_property
     def utilities(self) -> list[Metric]:
-        """In the order that they judge a collapse. Val acc is last, because forgetting a class rightly lowers it."""
+        """The utility metrics, in the order that they judge a collapse. Val acc is last, as forgetting lowers it."""
         utilities = [metric for metric in self.metrics.values() if metric.kind is Kind.UTILITY]
         return sorted(utilities, key=counts_forgotten_classes)
 

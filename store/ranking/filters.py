@@ -27,6 +27,8 @@ _MOST_COMPLETIONS = 30
 
 @dataclass(frozen=True)
 class FilterTerm:
+    """One word of a filter. Without a key, it is plain text to look for."""
+
     negated: bool
     key: str | None
     operator: str
@@ -140,7 +142,11 @@ def _column(board: Board, name: str) -> tuple[str, pl.Series]:
     if name.lower() not in keys:
         raise not_found("filter key", name, keys)
     kind, key = keys[name.lower()]
-    return kind, {"config": board.settings, "metric": board.values}.get(kind, board.field)(key)
+    if kind == "config":
+        return kind, board.settings(key)
+    if kind == "metric":
+        return kind, board.values(key)
+    return kind, board.field(key)
 
 
 def _has_text(board: Board, text: str) -> pl.Series:

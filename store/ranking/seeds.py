@@ -44,7 +44,7 @@ def _folds(board: Board) -> pl.Series:
 
 
 def mean_of(seeds: list[Result]) -> tuple[Result, dict[str, float]]:
-    """With the standard deviations. What is wrong with one seed is wrong with the mean."""
+    """The mean result, and each metric's standard deviation. A flag on any seed is a flag on the mean."""
     values: dict[str, list[float]] = {}
     for seed in seeds:
         for key, value in seed.metrics.items():

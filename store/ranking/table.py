@@ -1,4 +1,4 @@
-"""Filters, folds, ranks and sorts a board. The dashboard and the command line show the same `Ranking`."""
+"""The ranked table: a board's results, filtered, ranked and sorted, for the dashboard and the command line alike."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -19,6 +19,8 @@ from store.ranking.seeds import folds_of, is_seed, mean_of
 
 @dataclass(frozen=True)
 class View:
+    """The user's choices of what a table is ranked by, and which rows it has."""
+
     metric: str | None = None
     filter: str = ""
     as_stated: bool = False
@@ -33,16 +35,18 @@ class View:
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a ranked table: a result, or the mean of several seeds, with its rank."""
+
     benchmark: str
     rank: int | None
     result: Result
     position: int
-    """In the board."""
+    """The result's position in the board."""
     unranked_because: str | None = None
     folded_ids: tuple[str, ...] = ()
-    """Where seeds are folded, all their results. The metrics are then means."""
+    """Where seeds are folded, the ids of all their results. The metrics are then means."""
     deviations: dict[str, float] = field(default_factory=dict)
-    """Over the folded seeds, or else as the source gives them."""
+    """Standard deviations over the folded seeds, or else as the source gives them."""
 
     def interval(self, key: str) -> tuple[float, float] | None:
         """A metric's 95% interval."""
@@ -65,7 +69,7 @@ class Row:
 
 
 class Ranking:
-    """`frame` has one line for each row of the table, in order; `row` fills one in on demand."""
+    """A board in one view. `frame` has one line for each row of the table, in order; `row` fills one in on demand."""
 
     def __init__(self, board: Board, view: View) -> None:
         self.board, self.view = board, view
@@ -82,7 +86,7 @@ class Ranking:
         return self.rows_in(range(len(self)))
 
     def rows_in(self, rows: range) -> Iterator[Row]:
-        """Unlike `row`, this keeps none of them."""
+        """The rows at these indices. Unlike `row`, this does not cache them."""
         lines = enumerate(self.frame.slice(rows.start, len(rows)).iter_rows(named=True), rows.start)
         return (self._rows.get(index) or self._row(line) for index, line in lines)
 
@@ -225,10 +229,12 @@ class Ranking:
         is_method, score, group = pl.col("is_method"), pl.col("badness"), pl.col("group").cast(pl.Int64)
         is_ranked = is_method & pl.col("is_rankable") & score.is_not_null()
         has_metric = frame.filter(pl.col("value").is_not_null())["group"].unique()
-        place = group + len(self.board) * ~pl.col("group").is_in(has_metric.implode())
+        # Groups that lack the metric go last.
+        place = pl.when(pl.col("group").is_in(has_metric.implode())).then(group).otherwise(group + len(self.board))
         frame = frame.with_columns(
             is_ranked=is_ranked, place=place, is_collapsed=self._for_any_seed(frame, self.board.collapsed)
         )
+        # One key for the group's place, and then for whether the row goes below the ranked ones.
         tier = 2 * pl.col("place") + (is_method & ~pl.col("is_ranked") | score.is_null())
         return frame.sort(tier, score, is_method, nulls_last=True, maintain_order=True)
 
@@ -239,7 +245,9 @@ class Ranking:
         before = pl.col("is_ranked").cum_sum() - pl.col("is_ranked")
         new_group = pl.col("group").ne_missing(pl.col("group").shift())
         new_score = new_group | pl.col("badness").ne_missing(pl.col("badness").shift())
-        rank = (before * new_score).cum_max() - (before * new_group).cum_max() + 1
+        before_tie = pl.when(new_score).then(before).otherwise(0).cum_max()
+        before_group = pl.when(new_group).then(before).otherwise(0).cum_max()
+        rank = before_tie - before_group + 1
         frame = frame.with_columns(rank=pl.when("is_ranked").then(rank))
         if (order := self._sort_column()) is None:
             return frame

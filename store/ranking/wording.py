@@ -10,7 +10,7 @@ MISSING = "—"
 
 
 def decimals(values: Sequence[float]) -> int:
-    """For a column: as few as show every value exactly, and no more than a reader can use."""
+    """The decimal places for a column: as few as show every value exactly, and no more than a reader can use."""
     most = 3 if max(map(abs, values), default=0) < 2 else 2
     return next((places for places in range(most) if all(round(value, places) == value for value in values)), most)
 

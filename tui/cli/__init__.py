@@ -1,4 +1,7 @@
-"""The command line. Commands import what they need when they run, so that each starts quickly."""
+"""The command line. A command is a function in one of these modules, and is registered below.
+
+Commands import what they need when they run, so that each starts quickly.
+"""
 
 import atexit
 import gc

@@ -56,7 +56,7 @@ def prune(
 
 
 def _print_entries(entries: "list[CacheEntry]", output: Format) -> str:
-    """Returns their total size."""
+    """Prints the entries, and returns their total size in words."""
     records = [
         vars(entry)
         | {"size": file_size(entry.bytes), "used": time.strftime("%F %H:%M", time.localtime(entry.last_used))}

@@ -38,4 +38,7 @@ def export(
     else:
         results = len(write_bundle(Store(), benchmark, path).results)
     record = {"file": str(path), "results": results, "bytes": path.stat().st_size}
-    print_json(record) if output is Format.JSON else print_records([record], list(record), output)
+    if output is Format.JSON:
+        print_json(record)
+    else:
+        print_records([record], list(record), output)

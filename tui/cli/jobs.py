@@ -1,10 +1,13 @@
 """The commands for the queue."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tui.cli.output import Format, FormatOption, print_json, print_records, tell
+
+if TYPE_CHECKING:
+    from engine.jobs.queue import JobStatus
 
 JobId = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**31 - 1)]
 
@@ -22,17 +25,8 @@ def jobs(
         return
     from engine.jobs.queue import Watcher
     from store.db.database import Store
-    from tui.formatting.text import duration
 
-    records = [
-        status.to_json()
-        | {
-            "status": f"{status.phase} {status.progress.share:.0%} {duration(status.progress.seconds_left)}"
-            if status.progress
-            else status.job.error or status.phase
-        }
-        for status in Watcher(Store(), last).poll()
-    ]
+    records = [status.to_json() | {"status": _status_text(status)} for status in Watcher(Store(), last).poll()]
     print_records(records, ["id", "state", "device", "title", "status"], output)
 
 
@@ -65,6 +59,14 @@ def log(job_id: JobId) -> None:
     from tui.formatting.text import plain_lines
 
     print(plain_lines(read_log(Store(), job_id)), end="")
+
+
+def _status_text(status: "JobStatus") -> str:
+    from tui.formatting.text import duration
+
+    if progress := status.progress:
+        return f"{status.phase} {progress.share:.0%} {duration(progress.seconds_left)}"
+    return status.job.error or status.phase
 
 
 def _report(job_id: int, state: str, output: Format) -> None:

@@ -12,6 +12,8 @@ from store.export.writers import Cell, as_csv, as_latex, as_markdown
 
 
 class Format(StrEnum):
+    """The values of `--format`."""
+
     TABLE = "table"
     JSON = "json"
     CSV = "csv"

@@ -33,7 +33,10 @@ def _print_groups(ranking: Ranking, ids: Collection[str] | None) -> None:
 
     def show(line: Text) -> None:
         line.rstrip()
-        console.print(line) if is_terminal else sys.stdout.write(line.plain + "\n")
+        if is_terminal:
+            console.print(line)
+        else:
+            sys.stdout.write(line.plain + "\n")
 
     @cache
     def template(style: str) -> str:

@@ -9,6 +9,8 @@ from engine.errors import InputError
 
 
 class StrictCommand(TyperCommand):
+    """Parses the arguments once more, collecting every value of each option, to find one that was given two."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         single = [each for each in self.params if isinstance(each, TyperOption) and not (each.multiple or each.is_flag)]
         collecting = copy(self)

@@ -10,6 +10,8 @@ from tui.formatting.text import plain
 
 
 class Confirm(Dialog[bool]):
+    """Asks a question, and answers True if the user agrees."""
+
     BINDINGS = [Binding("y,Y", "agree"), Binding("n,N,q", "close")]
 
     def __init__(self, title: str, question: str) -> None:

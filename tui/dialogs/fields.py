@@ -1,4 +1,4 @@
-"""The lines of the launch form."""
+"""The labelled fields that forms are made of."""
 
 from textual.containers import Horizontal, Vertical
 from textual.content import Content

@@ -18,12 +18,16 @@ _WIDEST_LABEL = 36
 
 @dataclass(frozen=True)
 class Choice:
+    """One entry of a list: the value that choosing it gives, and the words that are shown."""
+
     value: str
     label: str
     note: str = ""
 
 
 class Picker(Dialog[str]):
+    """A list that typing narrows. It answers with the value of the chosen entry."""
+
     BINDINGS = [
         Binding("down,ctrl+n,tab", "step(1)"),
         Binding("up,ctrl+p,shift+tab", "step(-1)"),
@@ -92,13 +96,12 @@ class Picker(Dialog[str]):
         choice = self._shown[index]
         label = f" {self.prefix(choice)}{fit(plain(choice.label), self._label_width)}  "
         note = fit(plain(choice.note), self._list.size.width - cell_len(label) - 1)
-        return [
-            Text.assemble((label, "bold" * (choice.value == self._current)), (note, self.app.theme_variables["muted"]))
-        ]
+        style = "bold" if choice.value == self._current else ""
+        return [Text.assemble((label, style), (note, self.app.theme_variables["muted"]))]
 
 
 class Checklist(Picker):
-    """Stays open, and reports each change at once."""
+    """A picker whose entries are switched on and off. It stays open, and reports each change at once."""
 
     KEYS = "type to narrow · ↑↓ move · enter show or hide · esc done"
 

@@ -7,6 +7,8 @@ from tui.dialogs.base import Dialog, text_input
 
 
 class Prompt(Dialog[str]):
+    """Asks for one line of text, and answers with it."""
+
     def __init__(self, title: str, value: str = "") -> None:
         super().__init__(title, "enter accept · esc close")
         self._value = value

@@ -14,12 +14,14 @@ from tui.formatting.text import plain
 
 
 class Selector(Widget, can_focus=True):
-    """Left and right step through the values. Space, a click or typing opens their list."""
+    """A field with a few values. Left and right step through them; space, a click or typing opens their list."""
 
     BINDINGS = [Binding("right", "step(1)"), Binding("left", "step(-1)")]
 
     @dataclass
     class Changed(Message):
+        """The user has chosen another value."""
+
         selector: "Selector"
 
     def __init__(self, title: str, choices: Sequence[Choice], value: str) -> None:

@@ -1,4 +1,4 @@
-"""Dialogs that are read: help, a result's details, and a comparison."""
+"""The dialog that shows help, a result's details, or a comparison."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Scroller(VerticalScroll):
+    """A scrolling area that also takes vim's keys."""
+
     BINDINGS = [
         Binding("j", "scroll_down"),
         Binding("k", "scroll_up"),
@@ -26,6 +28,8 @@ class Scroller(VerticalScroll):
 
 
 class Viewer(Dialog[None]):
+    """Shows read-only content, with an optional plot below it."""
+
     BINDINGS = [Binding("q,enter,question_mark", "close"), Binding("y", "copy"), Binding("w", "save_plot")]
 
     def __init__(
@@ -36,8 +40,12 @@ class Viewer(Dialog[None]):
         plot: "tuple[Figure, Callable[[Figure], None]] | None" = None,
     ) -> None:
         """`plot` is a figure to show below, and the function that saves it."""
-        keys = ["↑↓ scroll", *["y copy"] * bool(copy), *["w save plot"] * bool(plot), "esc close"]
-        super().__init__(title, " · ".join(keys))
+        keys = ["↑↓ scroll"]
+        if copy:
+            keys.append("y copy")
+        if plot:
+            keys.append("w save plot")
+        super().__init__(title, " · ".join([*keys, "esc close"]))
         self._text, self._copy, self._plot = content, copy, plot
 
     def body(self) -> ComposeResult:

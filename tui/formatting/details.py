@@ -14,18 +14,9 @@ from tui.formatting.text import Palette, plain
 
 _MOST_METRICS = 60
 _SHOWN_ELSEWHERE = {
-    *("notes", "inferred", "command", "intervals", "deviations", "floor", "floors", "floor_bands", "anchored"),
-    *(
-        "klom_means",
-        "at_floor",
-        "margins",
-        "oracle_margins",
-        "outlying_models",
-        "unreliable_figures",
-        "seed",
-        "confirmed",
-    ),
-}
+    "notes", "inferred", "command", "intervals", "deviations", "floor", "floors", "floor_bands", "anchored",
+    "klom_means", "at_floor", "margins", "oracle_margins", "outlying_models", "unreliable_figures", "seed", "confirmed",
+}  # fmt: skip
 _FLAG_NOTES = {
     "collapsed": "Collapsed: its utility is under half that of the references or, with none, of the best result. "
     "It cannot win a forgetting metric.",
@@ -39,7 +30,7 @@ def notes_of(result: Result) -> list[str]:
     if "inferred" in details:
         notes.append(details["inferred"])
     if "best_of" in details and "confirmed" not in details:
-        remedy = " Press v to confirm it on fresh seeds." * ("klom" in result.metrics)
+        remedy = " Press v to confirm it on fresh seeds." if "klom" in result.metrics else ""
         notes.append(f"The best of {details['best_of']} settings, so partly lucky.{remedy}")
     if confirmed := details.get("confirmed"):
         score = " ".join([number(confirmed["klom"], 2), *confirmed["flags"]])
@@ -48,6 +39,7 @@ def notes_of(result: Result) -> list[str]:
 
 
 def describe(board: Board, row: Row, palette: Palette, with_metrics: bool = True) -> Table:
+    """A row's standing, notes, config, command, metrics and provenance, one to a line."""
     result, grid = row.result, Table.grid(padding=(0, 2))
     grid.add_column(style=palette.muted, no_wrap=True, max_width=26)
     grid.add_column(overflow="fold")
@@ -74,7 +66,7 @@ def describe(board: Board, row: Row, palette: Palette, with_metrics: bool = True
 
 
 def compare(board: Board, results: Sequence[Result], palette: Palette) -> Group:
-    """What differs stands out."""
+    """A table with a column for each result, in which the lines that differ are bold."""
     table = Table(box=None, padding=(0, 2, 0, 0), header_style=f"bold {palette.accent}")
     table.add_column("", style=palette.muted, no_wrap=True)
     for result in results:
@@ -103,8 +95,15 @@ def compare(board: Board, results: Sequence[Result], palette: Palette) -> Group:
         elif len({each.arrow for each in metrics}) > 1:
             name = f"{metrics[0].label} (directions differ)"
         places = decimals([result.metrics[key] for result in results if key in result.metrics])
-        add(name, ["~" * ("estimate" in each.flags) + number(each.metrics.get(key), places) for each in results])
-    return Group(table, *[Text(plain(f"all have {config_text(shared)}"), palette.muted)] * bool(shared))
+        add(name, [_value_text(result, key, places) for result in results])
+    if not shared:
+        return Group(table)
+    return Group(table, Text(plain(f"all have {config_text(shared)}"), palette.muted))
+
+
+def _value_text(result: Result, key: str, places: int) -> str:
+    text = number(result.metrics.get(key), places)
+    return f"~{text}" if "estimate" in result.flags else text
 
 
 def _value_in_full(row: Row, key: str) -> str:

@@ -26,6 +26,8 @@ _NARROW_REMARKS, _WIDE_REMARKS = 12, 34
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a group's table, with the function that writes its cells."""
+
     key: str | None
     """What a click on its header sorts by."""
     title: str
@@ -37,6 +39,8 @@ class Column:
 
 
 class GroupLayout:
+    """Chooses the columns that fit a width, and writes the group's heading, header and rows."""
+
     def __init__(
         self,
         ranking: Ranking,
@@ -85,7 +89,8 @@ class GroupLayout:
             key = self._ranking.metric.key
             floor = measured["floors"].get(key)
             parts.append(f"KLoM floor {measured['floor']:.2f}" if floor is None else f"floor {floor:.2f}")
-            parts += ["too few models: mostly noise"] * bool(noise_warning(measured.get("models", 100)))
+            if noise_warning(measured.get("models", 100)):
+                parts.append("too few models: mostly noise")
         if self._ranked and self._ranked.companion:
             original = self._ranking.board.reference(result.group, "original")
             parts.append(_original_values(original, self._ranked, self._companion))
@@ -97,9 +102,11 @@ class GroupLayout:
             parts.append(self._ranked.better)
         if any(column.title.endswith("*") for column in self.columns):
             parts.append("* column inferred")
-        parts += [paper] * (paper not in ("", name))
+        if paper not in ("", name):
+            parts.append(paper)
         text = Text.assemble((f" {plain(name)}".rstrip(), f"bold {palette.accent}"))
-        text.append(plain(" · " * bool(name) + " " * (not name) + " · ".join(parts)), palette.muted)
+        separator = " · " if name else " "
+        text.append(plain(separator + " · ".join(parts)), palette.muted)
         text.truncate(self._width, overflow="ellipsis")
         return text
 
@@ -108,10 +115,11 @@ class GroupLayout:
         names = Text(f" {'#':>{self._rank_width + 1}} ", self._palette.muted)
         units = Text(" " * names.cell_len, self._palette.muted)
         for column in self.columns:
-            is_sorted = column.key is not None and column.key == self._ranking.view.sort
-            style = "bold underline" if is_sorted else "bold" if column.key == self._ranking.metric.key else ""
-            for line, words in ((names, column.title), (units, column.unit)):
-                line.append(f" {fit(words, column.width, column.right)} ", style if line is names else "")
+            style = "bold" if column.key == self._ranking.metric.key else ""
+            if column.key is not None and column.key == self._ranking.view.sort:
+                style = "bold underline"
+            names.append(f" {fit(column.title, column.width, column.right)} ", style)
+            units.append(f" {fit(column.unit, column.width, column.right)} ")
         if self.columns_left_out:
             units.rstrip()
             units.append(fit(f"+{self.columns_left_out} →", self._width - units.cell_len - 1, right=True))
@@ -121,7 +129,8 @@ class GroupLayout:
         """Pieces of text, each with its style."""
         palette = self._palette
         is_level = "intervals" in row.result.details and self._ranking.is_level_with_previous(index)
-        rank = f"{'≈' * is_level}{row.rank or '·'}".rjust(self._rank_width + 1)
+        sign = "≈" if is_level else ""
+        rank = f"{sign}{row.rank or '·'}".rjust(self._rank_width + 1)
         muted = "" if row.rank else palette.muted
         pieces = [
             ("●" if is_marked else " ", palette.warning),
@@ -148,7 +157,7 @@ class GroupLayout:
         if self._is_sampled and self._sample[0].result.source == "measured":
             # Any of the other rows may be at the floor, or a stand-in.
             notes = replace(notes, width=max(notes.width, _NARROW_REMARKS))
-        config = self._column("config", "config", self._config, _WIDEST_CONFIG * with_config)
+        config = self._column("config", "config", self._config, _WIDEST_CONFIG if with_config else 0)
         room = self._width - self._rank_width - 3 - sum(column.width + _GAP for column in [name, *values, notes])
         wanted = config.width
         if wanted:
@@ -194,24 +203,33 @@ class GroupLayout:
             return "" if half is None else f" ±{half:.2f} ci"
 
         spread_width = max(len(spread(row)) for row in self._sample)
-        title, unit = plain(metric.label) + "*" * metric.inferred, plain(f"{metric.arrow} {metric.unit}".strip())
+        title = plain(f"{metric.label}*" if metric.inferred else metric.label)
+        unit = plain(f"{metric.arrow} {metric.unit}".strip())
         widest = max(len(cell(row)[0]) for row in self._sample)
         # Rows beyond the sample may be a little wider.
-        slack = 2 * self._is_sampled
+        slack = 2 if self._is_sampled else 0
         width = max(min(_WIDEST_NAME, max(cell_len(title), cell_len(unit))), widest + slack)
         return Column(key, title, width, cell, right=True, unit=unit)
 
     def _name(self, row: Row) -> tuple[str, str]:
-        return plain(row.result.method), "italic" if row.result.role != "method" else "bold" if row.rank == 1 else ""
+        if row.result.role != "method":
+            return plain(row.result.method), "italic"
+        return plain(row.result.method), "bold" if row.rank == 1 else ""
 
     def _config(self, row: Row) -> tuple[str, str]:
         return plain(config_text(row.result.config, self._ranking.differing_keys)), self._palette.muted
 
     def _remarks(self, row: Row) -> tuple[str, str]:
         words, palette = remarks(row, self._ranking.metric), self._palette
-        grave = {"diverged", "unreliable", "collapsed"}.intersection(words)
-        style = palette.bad if grave else palette.good if "at floor" in words else palette.muted
-        return plain(", ".join(words)), palette.warning if "estimate" in words and not grave else style
+        if not {"diverged", "unreliable", "collapsed"}.isdisjoint(words):
+            style = palette.bad
+        elif "estimate" in words:
+            style = palette.warning
+        elif "at floor" in words:
+            style = palette.good
+        else:
+            style = palette.muted
+        return plain(", ".join(words)), style
 
     def _bar(self, row: Row, width: int) -> tuple[str, str]:
         value = row.result.metrics.get(self._ranking.metric.key, 0)

@@ -11,7 +11,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 @dataclass(frozen=True)
 class Palette:
-    """The defaults suit any terminal; the dashboard takes its own from the theme."""
+    """The colours of text. The defaults suit any terminal; the dashboard takes its own from the theme."""
 
     accent: str = "cyan"
     good: str = "green"
@@ -30,7 +30,7 @@ def plain_lines(text: str) -> str:
 
 
 def fit(text: str, width: int, right: bool = False) -> str:
-    """Exactly `width` cells."""
+    """Pads or cuts the text to exactly `width` cells."""
     gap = width - (len(text) if text.isascii() else cell_len(text))
     if gap < 0:
         return set_cell_size(text, width - 1) + "…" if width > 0 else ""
@@ -43,11 +43,13 @@ def bar(share: float, width: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def file_size(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(size < 1e7)}f} MB"
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size / 1e6:.1f} MB" if size < 1e7 else f"{size / 1e6:.0f} MB"
 
 
 def duration(seconds: float | None) -> str:

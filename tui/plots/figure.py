@@ -16,6 +16,8 @@ RESULT_GLYPHS = "●◆▲■▼×"
 
 @dataclass(frozen=True)
 class Series:
+    """One histogram, line, rule or set of points in a figure."""
+
     name: str
     kind: Kind
     x: Array
@@ -27,7 +29,7 @@ class Series:
     """For each point. They are drawn only where `show_labels` is set, and always saved."""
     show_labels: bool = False
     is_cursor: bool = False
-    """Left out of saved files."""
+    """Whether it only marks the selected point, and so is left out of saved files."""
 
     @property
     def is_histogram(self) -> bool:
@@ -36,6 +38,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Figure:
+    """What a plot shows. terminal.py draws it as text, and files.py saves it as SVG."""
+
     title: str
     x_label: str
     y_label: str

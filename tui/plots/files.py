@@ -20,13 +20,14 @@ _MARKERS = {"●": "o", "◆": "D", "▲": "^", "■": "s", "▼": "v", "×": "x
 
 
 def free_name(title: str) -> str:
+    """A file name made from the title, numbered if its SVG or CSV file exists."""
     stem = re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")[:80] or "plot"
-    names = (Path(f"{stem}{f'-{copy}' * (copy > 1)}.svg") for copy in range(1, 10_000))
+    names = (Path(f"{stem}.svg" if copy == 1 else f"{stem}-{copy}.svg") for copy in range(1, 10_000))
     return str(next(name for name in names if not name.exists() and not name.with_suffix(".csv").exists()))
 
 
 def save_figure(figure: Figure, name: str) -> tuple[Path, Path]:
-    """Never overwrites."""
+    """Returns the paths of the SVG and CSV files. It never overwrites either."""
     picture = Path(os.path.expanduser(name.strip().removesuffix(".svg") + ".svg")).absolute()
     numbers = picture.with_suffix(".csv")
     for path in (picture, numbers):
@@ -80,7 +81,7 @@ def _svg(figure: Figure) -> bytes:
                     fill=series.kind == "bars",
                     color=colour,
                     linestyle=line,
-                    linewidth=1.5 * (series.kind != "bars"),
+                    linewidth=0.0 if series.kind == "bars" else 1.5,
                 )
             elif series.kind == "rule":
                 artist = axes.axvline(x[0], color=colour, linestyle=line)
@@ -88,9 +89,11 @@ def _svg(figure: Figure) -> bytes:
                 [artist] = axes.plot(x, y, color=colour)
             else:
                 artist = axes.scatter(x, y, color=colour, marker=_MARKERS[series.glyph], rasterized=len(x) > 5000)
-            for label, *point in zip(series.labels, x, y, strict=True) if series.show_labels else ():
-                axes.annotate(plain(label), (point[0], point[1]), (5, 4), textcoords="offset points", fontsize=7)
-            named += [(artist, plain(series.name))] if series.name else []
+            if series.show_labels:
+                for label, across, up in zip(series.labels, x, y, strict=True):
+                    axes.annotate(plain(label), (across, up), (5, 4), textcoords="offset points", fontsize=7)
+            if series.name:
+                named.append((artist, plain(series.name)))
         axes.set(title=plain(figure.title), xlabel=plain(figure.x_label), ylabel=plain(figure.y_label))
         for axis, is_log, set_scale in (
             (axes.xaxis, figure.log_x, axes.set_xscale),

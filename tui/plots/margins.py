@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from math import isqrt
+from math import ceil, isqrt
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ _load = lru_cache(maxsize=24)(load_split)
 
 @dataclass(frozen=True)
 class EnsembleMargins:
+    """One ensemble's arrays for a split, and the style that its histogram is drawn in."""
+
     name: str
     kind: Kind
     tone: Tone
@@ -38,7 +40,10 @@ class EnsembleMargins:
 
 
 class SplitPlots:
-    """One split of some results, beside any oracles and the originals. The first result is the subject."""
+    """Makes the figures of one split, for some results beside any oracles and the originals.
+
+    The first result is the subject, which the figures of single examples are about.
+    """
 
     def __init__(self, store: Store, board: Board, results: Sequence[Result], split: str) -> None:
         self.subject, self.split = results[0], split
@@ -59,7 +64,7 @@ class SplitPlots:
             )
         methods = [result for result in results if result.role == "method"]
         for number, (result, name) in enumerate(zip(methods, distinct_names(methods), strict=True)):
-            glyph = RESULT_GLYPHS[number % len(RESULT_GLYPHS)] * (len(methods) > 1)
+            glyph = RESULT_GLYPHS[number % len(RESULT_GLYPHS)] if len(methods) > 1 else ""
             self._ensembles.append(
                 EnsembleMargins(name, "steps", number, glyph, _load(store, result.details["margins"], split))
             )
@@ -74,11 +79,13 @@ class SplitPlots:
             ensemble.histogram(edges, np.histogram(pool, edges)[0] / len(pool))
             for ensemble, pool in zip(shown, pools, strict=True)
         ]
-        title = f"{self.name_of(self.split)} margins{', before and after' * (not self.has_oracles)}"
+        title = f"{self.name_of(self.split)} margins"
+        if not self.has_oracles:
+            title += ", before and after"
         return Figure(title, "margin", "share of margins", series)
 
     def name_of(self, split: str) -> str:
-        """CLIP's third split is the other data sets."""
+        """A split's name on screen. Without oracles, as for CLIP, the third split is the other data sets."""
         return "others" if split == "val" and not self.has_oracles else split
 
     def changes(self, position: int) -> Figure:
@@ -168,9 +175,11 @@ def distinct_names(results: Sequence[Result]) -> list[str]:
 
 
 def _bins_for(count: int) -> int:
-    """Fewer for a single model on a few examples."""
+    """The number of bins for so many margins: fewer for a single model on a few examples."""
     return min(_SHARED_BINS, 2 * isqrt(count))
 
 
 def _pooled(margins: Array) -> Array:
-    return margins[:, :: -(-margins.size // _MOST_POOLED_MARGINS)].clip(-CLIP, CLIP).ravel()
+    """All the margins in one flat array, with examples skipped evenly if there are too many."""
+    step = ceil(margins.size / _MOST_POOLED_MARGINS)
+    return margins[:, ::step].clip(-CLIP, CLIP).ravel()

@@ -22,7 +22,7 @@ _LEGEND_GLYPHS = {"bars": "▇", "steps": "─", "dots": "·", "line": "─", "r
 
 @dataclass(frozen=True)
 class Axis:
-    """plotext is always given a linear scale: on a log axis, the values' logarithms."""
+    """An axis's range. plotext is always given a linear scale: on a log axis, the values' logarithms."""
 
     low: float
     high: float
@@ -38,7 +38,7 @@ class Axis:
         return np.log10(values) if self.is_log else values
 
     def ticks(self, most: int) -> tuple[list[float], list[str]]:
-        """At round numbers."""
+        """The places and labels of ticks at round numbers."""
         if self.is_log and self.high - self.low > 0.7:
             decades = range(math.floor(self.low), math.ceil(self.high) + 1, math.ceil((self.high - self.low) / most))
             factors = (1, 2, 5) if 3 * (self.high - self.low) <= most else (1,)
@@ -77,7 +77,7 @@ def draw(figure: Figure, width: int, height: int, colour: Callable[[Tone], str],
 
 
 def _fill_bars(lines: list[Text], series: Series, across: Axis, up: Axis, colour: str) -> None:
-    """Behind what is drawn, in eighths of a cell. plotext's own bars are coarser, and lines cut holes in them."""
+    """Adds bars behind what is drawn, in eighths of a cell. plotext's own are coarser, and lines cut holes in them."""
     # Each column shows the bin under its middle, or the tallest of those whose middles it holds.
     width, middles = len(lines[0]), (series.x[:-1] + series.x[1:]) / 2
     columns = across.low + (np.arange(width) + 0.5) / width * (across.high - across.low)
@@ -88,13 +88,20 @@ def _fill_bars(lines: list[Text], series: Series, across: Axis, up: Axis, colour
         eighths = (heights - 8 * row).clip(0, 8).tolist()
         cells = list(zip(line.plain, eighths, strict=False))
         line.plain = "".join(_EIGHTHS[filled] if drawn == " " else drawn for drawn, filled in cells)
-        marks = "".join("f" if drawn == " " else "b" if filled >= 4 else " " for drawn, filled in cells)
+        marks = "".join(_bar_layer(drawn, filled) for drawn, filled in cells)
         for run in re.finditer("f+|b+", marks):
             line.stylize(colour if run[0][0] == "f" else f"on {colour}", *run.span())
 
 
+def _bar_layer(drawn: str, eighths: int) -> str:
+    """Where a cell takes the bar's colour: f for its foreground, b for its background, or a space for neither."""
+    if drawn == " ":
+        return "f"
+    return "b" if eighths >= 4 else " "
+
+
 def legend(figure: Figure, colour: Callable[[Tone], str], width: int) -> list[Text]:
-    """On as many lines as it needs."""
+    """The series' names and glyphs, on as many lines as they need."""
     lines = [Text()]
     for series in figure.series:
         if series.name and len(series.x):
@@ -144,18 +151,19 @@ def _add(plot: Any, series: Series, across: Axis, up: Axis, ink: Any, width: int
         in_cell = np.full((width + 1) * (height + 1), -1)
         in_cell[cells.astype(int)] = np.arange(len(cells))
         visible = in_cell[in_cell >= 0]
-        for point in visible if series.show_labels else ():
-            on_left = x[point] > (across.low + across.high) / 2
-            label = plotext.colorize(plain(series.labels[point])[: width // 3], ink)
-            beside = x[point] + (-2 if on_left else 2) * (across.high - across.low) / width
-            plot.draw(plot.text(float(beside), float(y[point]), label, alignment="right" if on_left else "left"))
+        if series.show_labels:
+            for point in visible:
+                on_left = x[point] > (across.low + across.high) / 2
+                label = plotext.colorize(plain(series.labels[point])[: width // 3], ink)
+                beside = x[point] + (-2 if on_left else 2) * (across.high - across.low) / width
+                plot.draw(plot.text(float(beside), float(y[point]), label, alignment="right" if on_left else "left"))
         plot.draw(signal(x[visible], y[visible], series.glyph))
     elif series.kind != "bars":
         _add_outline(plot, series, signal, cell=(across.high - across.low) / width)
 
 
 def _add_outline(plot: Any, series: Series, signal: Callable[[Array, Array, str], Any], cell: float) -> None:
-    """From the first bin in use to the last. Wide bins are drawn as steps, and narrow ones as a curve."""
+    """Outlines a histogram from its first bin in use to its last: wide bins as steps, and narrow ones as a curve."""
     used = np.flatnonzero(series.y)
     if not len(used):
         return

@@ -1,1 +1,1 @@
-"""The four screens."""
+"""The four screens: Results, Margins, Trade-off and Jobs. Each declares its own keys."""

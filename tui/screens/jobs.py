@@ -22,6 +22,8 @@ _LOG_SECONDS = 0.3
 
 
 class JobsPage(Page):
+    """Lists the jobs, follows the selected one's log, and cancels or retries it."""
+
     AUTO_FOCUS = "#jobs"
     BINDINGS = [
         Binding("c,x", "cancel", "Cancel", tooltip="Cancel the job; a retry resumes it"),
@@ -119,7 +121,9 @@ class JobsPage(Page):
             text = JobFolder(self.session.store, job.id).read_log(_LOG_BYTES) if job else ""
         except OSError as problem:
             text = f"The log cannot be read: {problem}\n"
-        text = plain_lines(text + (job.error or "" if job and job.error not in text.splitlines()[-1:] else "")).rstrip()
+        if job and job.error and job.error not in text.splitlines()[-1:]:
+            text += job.error
+        text = plain_lines(text).rstrip()
         if self._log_shown == (shown := (job.id if job else None, text, width)):
             return
         follows = shown[0] != self._log_shown[0] or self._log.cursor >= self._log.count - 1

@@ -13,7 +13,7 @@ from store.ranking.wording import config_text, number, remarks
 from tui.formatting.text import fit, plain
 from tui.plots.margins import SplitPlots
 from tui.screens.page import Page
-from tui.widgets.bars import Bar
+from tui.widgets.bars import Bar, Item
 from tui.widgets.lines import Lines
 from tui.widgets.picture import Picture
 from tui.widgets.plot import Plot
@@ -25,6 +25,8 @@ _CLASS_WIDTH = 13
 
 
 class MarginsPage(Page):
+    """Plots one split of the selected result, and lists its worst examples."""
+
     AUTO_FOCUS = "#worst"
     BINDINGS = [
         Binding("right,l,s", "split(1)", "Split", tooltip="Go to the next split"),
@@ -97,9 +99,10 @@ class MarginsPage(Page):
         self._margins[self._split].show(figures[1])
         self.set_focus(self._worst)
         self._show_example()
-        for split in set(SPLITS) - {self._split} if self.has_class("wide") else ():
-            other, message = await self.split_plots(split)
-            self._margins[split].show(await asyncio.to_thread(other.margins) if other else None, message)
+        if self.has_class("wide"):
+            for split in set(SPLITS) - {self._split}:
+                other, message = await self.split_plots(split)
+                self._margins[split].show(await asyncio.to_thread(other.margins) if other else None, message)
 
     def _show_subject(self) -> None:
         palette, row = self.palette, self.session.row
@@ -114,34 +117,34 @@ class MarginsPage(Page):
             (plain(config_text(result.config, self.session.ranking.differing_keys)), palette.muted),
             (f" {', '.join(words)}", palette.warning),
         )
-        tabs = []
-        for split in SPLITS if self._plots else ():
-            style = f"bold underline {palette.accent}" if split == self._split else palette.muted
-            label = f"{split} {number(result.metrics.get(f'klom_{split}'), 2)}"
-            if self._plots and not self._plots.has_oracles:
-                accuracy = result.metrics.get(f"acc_{split}")
-                label = self._plots.name_of(split) + ("" if accuracy is None else f" {accuracy:.0f}%")
-            tabs.append((Text.assemble(" ", (label, style), " "), f"show_split('{split}')"))
+        tabs = [self._tab(self._plots, split) for split in SPLITS] if self._plots else []
         self._subject.fill([(title, "")], tabs)
+
+    def _tab(self, plots: SplitPlots, split: str) -> Item:
+        metrics = plots.subject.metrics
+        if plots.has_oracles:
+            label = f"{split} {number(metrics.get(f'klom_{split}'), 2)}"
+        else:
+            accuracy = metrics.get(f"acc_{split}")
+            label = plots.name_of(split) + ("" if accuracy is None else f" {accuracy:.0f}%")
+        style = f"bold underline {self.palette.accent}" if split == self._split else self.palette.muted
+        return Text.assemble(" ", (label, style), " "), f"show_split('{split}')"
 
     def _draw_worst(self, index: int, is_top: bool) -> list[Text]:
         if self._plots is None:
             return [Text()]
         arrays = self._plots.arrays
         position = arrays["worst"][index]
-        if not self._plots.has_oracles:
+        if self._plots.has_oracles:
+            label_title, label = ("class", arrays["labels"][index]) if "labels" in arrays else ("", "")
+            header = f"example {label_title:5}  KLoM"
+            score = f"{arrays['klom'][position]:>5.2f}"
+            line = Text.assemble(f"{arrays['examples'][position]:>7} {label:>5} ", (score, "bold"))
+        else:
             name, before = fit(plain(self._plots.classes[index]), _CLASS_WIDTH), arrays["before"][position]
+            header = f" {'class':{_CLASS_WIDTH}} before  after"
             line = Text.assemble(f" {name} {before:>6.1f} ", (f"{arrays['margins'][0, position]:>6.1f}", "bold"))
-            return [Text.assemble((f" {'class':{_CLASS_WIDTH}} before  after", self.palette.muted))] * is_top + [line]
-        label = arrays["labels"][index] if "labels" in arrays else ""
-        line = Text.assemble(
-            f"{arrays['examples'][position]:>7} {label:>5} ", (f"{arrays['klom'][position]:>5.2f}", "bold")
-        )
-        return (
-            [Text.assemble((f"example {'class' * ('labels' in arrays):5}  KLoM", self.palette.muted)), line]
-            if is_top
-            else [line]
-        )
+        return [Text.assemble((header, self.palette.muted)), line] if is_top else [line]
 
     def _show_example(self) -> None:
         plots, index = self._plots, self._worst.cursor
@@ -161,8 +164,9 @@ class MarginsPage(Page):
             scores = plots.token_scores(position).tolist()
             self._text.show(plots.texts[index]["prompt"], plots.texts[index]["tokens"], scores)
             score = max(scores)
-        is_estimate = "estimate" in plots.subject.flags
-        predicted = f", predicted from these {len(plots.arrays['margins'])} models" * is_estimate
-        self._example.show(figure, title=f"{figure.title} · KLoM {score:.2f}{predicted}")
+        title = f"{figure.title} · KLoM {score:.2f}"
+        if "estimate" in plots.subject.flags:
+            title += f", predicted from these {len(plots.arrays['margins'])} models"
+        self._example.show(figure, title=title)
         if "pictures" in plots.arrays:
             self._picture.show(plots.arrays["pictures"][index], f"class {plots.arrays['labels'][index]}")

@@ -28,7 +28,7 @@ PAGES = {"results": "Results", "margins": "Margins", "tradeoff": "Trade-off", "j
 
 
 class Page(Screen[None]):
-    """Subclasses yield their widgets from `body`, and bring them up to date in `show`."""
+    """The base of the four screens. Subclasses yield their widgets from `body`, and bring them up to date in `show`."""
 
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "medium"), (160, "wide")]
     VERTICAL_BREAKPOINTS = [(0, "tiny"), (20, "short"), (32, "tall")]
@@ -94,8 +94,10 @@ class Page(Screen[None]):
                 words = Text.assemble(
                     " ", (command.keys[0], f"bold {self.palette.accent}"), f" {command.name.lower()} "
                 )
-                action = f"app.{command.action}" if command.node is self.app else command.action
-                (last if command.node is self.app else own).append((words, action))
+                if command.node is self.app:
+                    last.append((words, f"app.{command.action}"))
+                else:
+                    own.append((words, command.action))
         self._key_bar.fill(own, last)
 
     def pick(
@@ -108,7 +110,7 @@ class Page(Screen[None]):
         return [Choice(metric.key, metric.heading, metric.about or metric.better) for metric in metrics]
 
     async def split_plots(self, split: str, results: Sequence[Result] = ()) -> "tuple[SplitPlots | None, str]":
-        """For these results, or else the selected and marked ones. Without plots, a message says why."""
+        """Loads the plots of these results, or else of the selected and marked ones. If none, a message says why."""
         session = self.session
         if not results and session.row:
             results = [session.row.result, *(each for each in session.marked if each.id != session.row.result.id)]
@@ -158,12 +160,12 @@ class Page(Screen[None]):
         if self.session.is_read_only:
             tabs.append((Text.assemble((" read-only", palette.warning)), ""))
         room = width - sum(text.cell_len for text, _ in tabs) - 2
-        jobs = self._jobs_summary(room - 15 * bool(self.dashboard.gpus) if width >= 110 else room)
+        jobs = self._jobs_summary(room - 15 if self.dashboard.gpus and width >= 110 else room)
         gpus = "  ".join(self.dashboard.gpus)
         if len(gpus) > room - jobs.cell_len - 2:
             loads = "GPU " + " ".join(summary.split()[1] for summary in self.dashboard.gpus)
             gpus = fit(loads, min(len(loads), room - jobs.cell_len - 2))
-        status = Text.assemble((gpus, palette.muted), "  " * bool(gpus and jobs), jobs, " ")
+        status = Text.assemble((gpus, palette.muted), "  " if gpus and jobs else "", jobs, " ")
         self._top_bar.fill(tabs, [(status, "app.go('jobs')")], keep=list(PAGES).index(self.session.preferences.page))
 
     def _jobs_summary(self, room: int) -> Text:
@@ -171,7 +173,8 @@ class Page(Screen[None]):
         if not active:
             return Text()
         first = next((status for status in active if status.progress), active[0])
-        summary = Text.assemble((f" +{len(active) - 1}" * (len(active) > 1), self.palette.muted))
+        others = f" +{len(active) - 1}" if len(active) > 1 else ""
+        summary = Text.assemble((others, self.palette.muted))
         if progress := first.progress:
             left = f" {duration(progress.seconds_left)}" if room > 44 else ""
             figures = f" {progress.share:4.0%}{left:<7}" if left else f" {progress.share:4.0%}"

@@ -19,6 +19,8 @@ from tui.widgets.plot import Plot
 
 
 class TradeOffPage(Page):
+    """A scatter plot of two metrics, with its Pareto front listed beside it."""
+
     BINDINGS = [
         Binding("right,l", "step('x', 1)", "Move", tooltip="Go to the next point to the right"),
         Binding("left,h", "step('x', -1)", "Left", show=False, tooltip="Go to the next point to the left"),
@@ -72,9 +74,11 @@ class TradeOffPage(Page):
             return
         figure = scatter.figure(session.cursor)
         group = ranking.row(session.cursor).result.group
-        title = f"{up.heading}{' (log)' * figure.log_y} · {session.benchmark.title} · {group}"
-        left_out = f"{scatter.left_out} at or under 0 left out · " * bool(scatter.left_out)
-        self._plot.show(figure, title=title, footer=f"{left_out}{across.heading}{' (log)' * figure.log_x}")
+        title = f"{_axis_title(up, figure.log_y)} · {session.benchmark.title} · {group}"
+        footer = _axis_title(across, figure.log_x)
+        if scatter.left_out:
+            footer = f"{scatter.left_out} at or under 0 left out · {footer}"
+        self._plot.show(figure, title=title, footer=footer)
         self._show_caption(across, up)
         self._show_front()
 
@@ -110,10 +114,16 @@ class TradeOffPage(Page):
         return self._scatter.front if self._scatter else pl.DataFrame(schema={"index": pl.UInt32})
 
     def _step_through(self, order: pl.Series, step: int, wrap: bool) -> None:
-        if len(order):
-            at = order.index_of(self.session.cursor)
-            at = 0 if at is None else (at + step) % len(order) if wrap else max(0, min(at + step, len(order) - 1))
-            self._select(order[at])
+        if not len(order):
+            return
+        at = order.index_of(self.session.cursor)
+        if at is None:
+            at = 0
+        elif wrap:
+            at = (at + step) % len(order)
+        else:
+            at = max(0, min(at + step, len(order) - 1))
+        self._select(order[at])
 
     def _select(self, index: int) -> None:
         self.dashboard.move_to(index)
@@ -142,3 +152,7 @@ class TradeOffPage(Page):
             return [Text.assemble(name, (figures, self.palette.muted))]
 
         self._front.fill(len(front), draw, front["index"].index_of(self.session.cursor) or 0, "None")
+
+
+def _axis_title(metric: Metric, is_log: bool) -> str:
+    return f"{metric.heading} (log)" if is_log else metric.heading

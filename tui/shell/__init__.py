@@ -1,1 +1,1 @@
-"""What surrounds every screen: themes, help, the order of keys, and the screen before the store opens."""
+"""What surrounds every screen: the app's base class, themes, help, the order of keys, and the waiting screen."""

@@ -32,6 +32,8 @@ _REFERENCE = {
 
 @dataclass(frozen=True)
 class Command:
+    """An action with all its keys, and the app, screen or widget (`node`) that declares it."""
+
     keys: tuple[str, ...]
     name: str
     about: str
@@ -41,7 +43,7 @@ class Command:
 
 
 def commands(screen: Screen[None]) -> Iterator[Command]:
-    """Those that work now and that this package declares, the screen's before the app's."""
+    """The commands that work now and that this package declares, the screen's before the app's."""
     by_action: dict[tuple[DOMNode, str], list[str]] = {}
     bindings = {}
     for node, binding, _, _ in screen.active_bindings.values():
@@ -59,13 +61,18 @@ def commands(screen: Screen[None]) -> Iterator[Command]:
 def help_page(screen: Screen[None], palette: Palette) -> Table:
     sections: dict[str, list[tuple[str, str]]] = {"This screen": [], "Moving": [], "Everywhere": []}
     for command in commands(screen):
-        section = "This screen" if command.node is screen else "Everywhere" if command.node is screen.app else "Moving"
+        if command.node is screen:
+            section = "This screen"
+        elif command.node is screen.app:
+            section = "Everywhere"
+        else:
+            section = "Moving"
         sections[section].append(("  ".join(command.keys), command.about or command.name))
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style=palette.accent, no_wrap=True)
     for title, rows in [*sections.items(), *_REFERENCE.items()]:
         if rows:
-            grid.add_row(Text("\n" * bool(grid.row_count) + title, f"bold {palette.warning}"))
+            grid.add_row(Text(f"\n{title}" if grid.row_count else title, f"bold {palette.warning}"))
         for keys, about in rows:
             grid.add_row(Text(keys), Text(about))
     return grid

@@ -18,6 +18,8 @@ _LONGEST_WAIT_SECONDS = 5.0
 
 
 class KeyOrder:
+    """A queue that delivers each key only after the one before it has taken effect."""
+
     def __init__(
         self, app: App[Any], deliver: Callable[[events.Key], Awaitable[None]], is_opening: Callable[[], bool]
     ) -> None:
@@ -48,7 +50,8 @@ class KeyOrder:
         """Follows the key from the focused widget up to the app, and again while the focus moves."""
         app, seen = self._app, None
         await self._caught_up(app)
-        while app.is_running and app.screen_stack and seen != (seen := (app.screen, app.focused)):
+        while app.is_running and app.screen_stack and seen != (app.screen, app.focused):
+            seen = app.screen, app.focused
             for node in (app.focused or app.screen).ancestors_with_self:
                 await self._caught_up(node)
             while self._is_opening():

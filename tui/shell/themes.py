@@ -57,6 +57,8 @@ _TO_ASCII = {glyph: letter for letter, glyphs in _LOOKALIKES.items() for glyph i
 
 
 class AsciiOnly(LineFilter):
+    """Replaces every other character on the screen with its nearest ASCII one."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(re.sub(r"[^\x00-\x7f]", _lookalike, text), *rest) for text, *rest in segments]  # type: ignore[arg-type]
 

@@ -12,7 +12,7 @@ _LOOK_SECONDS = 0.1
 
 
 class WaitingApp(App[bool], inherit_bindings=False):
-    """Ends with True once the store has been read, and with nothing if the user quits."""
+    """Names the lock's holder. It ends with True once the store has been read, and with nothing if the user quits."""
 
     CSS = "Screen { align: center middle; } Static { max-width: 76; text-align: center; }"
     ENABLE_COMMAND_PALETTE = False

@@ -1,4 +1,4 @@
-"""Watches the store, the queue and the GPUs from a thread, and speaks only when something has changed."""
+"""Watches the store, the queue and the GPUs for changes."""
 
 import threading
 import time
@@ -23,21 +23,29 @@ _ENDED_JOBS = 200
 
 @dataclass
 class ResultsChanged(Message):
+    """Some process has written results to the store."""
+
     revision: str
 
 
 @dataclass
 class JobsChanged(Message):
+    """A job's state or progress has changed."""
+
     statuses: "list[JobStatus]"
 
 
 @dataclass
 class GpusChanged(Message):
+    """A GPU's load or memory has changed."""
+
     summaries: list[str]
 
 
 @dataclass
 class PollFailed(Message):
+    """The store or the queue could not be read."""
+
     problem: str
 
 
@@ -46,6 +54,8 @@ class WaitingChanged(Message):
 
 
 class Poller:
+    """`run` polls in a thread until it is stopped, and posts a message for each change."""
+
     def __init__(self, store: Store, post: Callable[[Message], object]) -> None:
         self._store, self._post = store, post
         self._said: dict[type, Message] = {}

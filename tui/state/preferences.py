@@ -12,12 +12,14 @@ from store.ranking.table import View
 
 @dataclass
 class Preferences:
+    """The content of view.json in the store's folder."""
+
     benchmark: str = ""
     selected: str | None = None
     page: str = "results"
     dark: bool = True
     views: dict[str, View] = field(default_factory=dict)
-    """By benchmark."""
+    """The last view of each benchmark."""
     hidden: dict[str, list[str]] = field(default_factory=dict)
     """The hidden metric columns, by benchmark."""
 

@@ -12,13 +12,15 @@ from tui.state.preferences import Preferences
 
 @dataclass(frozen=True)
 class LoadedBenchmark:
+    """One benchmark's ranking and the list of all benchmarks, as they were read at one revision of the store."""
+
     revision: str
     benchmarks: list[BenchmarkInfo]
     ranking: Ranking
 
 
 class Session:
-    """`read` and `rank` do the slow work and change nothing, so that they can run in a thread."""
+    """What is on show. `read` and `rank` do the slow work and change nothing, so that they can run in a thread."""
 
     def __init__(self, store: Store) -> None:
         self.store, self.is_read_only = store, store.is_read_only
@@ -51,7 +53,7 @@ class Session:
 
     @property
     def marked(self) -> list[Result]:
-        """Including those that the filter hides."""
+        """The marked results, including those that the filter hides."""
         ranking, board = self.ranking, self.board
         places = ((ranking.index_of(mark), board.position(mark)) for mark in self.marks)
         return [
@@ -61,18 +63,20 @@ class Session:
         ]
 
     def read(self, benchmark_id: str) -> LoadedBenchmark:
-        """That benchmark, or the first if it is gone."""
+        """Reads and ranks that benchmark, or the first if it is gone."""
         with self.store.read() as connection:
             revision, benchmarks = self.store.revision("results"), read_benchmarks(connection)
             benchmark = next((each for each in benchmarks if each.id == benchmark_id), benchmarks[0])
             board = read_board(connection, benchmark)
         ranking = self.rank(board)
         # Worked out here, so that painting does not wait for them.
-        _ = ranking.differing_keys, board.has_margins, ranking and board.metrics_of_group(ranking.frame["group"][0])
+        _ = ranking.differing_keys, board.has_margins
+        if len(ranking):
+            board.metrics_of_group(ranking.frame["group"][0])
         return LoadedBenchmark(revision, benchmarks, ranking)
 
     def rank(self, board: Board) -> Ranking:
-        """In the remembered view, less what no longer applies."""
+        """Ranks a board in its remembered view, without a metric or filter that no longer applies."""
         view = self.preferences.views.get(board.benchmark.id, View())
         if view.metric not in board.metrics:
             view = replace(view, metric=None)
@@ -82,7 +86,7 @@ class Session:
             return Ranking(board, replace(view, filter=""))
 
     def adopt(self, loaded: LoadedBenchmark, select: str | None = None) -> None:
-        """Within one benchmark the cursor stays on its result, or where that was."""
+        """Shows what `read` returned. Within one benchmark the cursor stays on its result, or where that was."""
         is_same = loaded.ranking.board.benchmark.id == self.benchmark.id
         self.revision, self.benchmarks = loaded.revision, loaded.benchmarks
         self.marks = [mark for mark in self.marks if is_same and loaded.ranking.board.position(mark) is not None]

@@ -33,6 +33,8 @@ _MOST_COPIED_BYTES = 74_000
 
 
 class ExportDialog(Dialog[None]):
+    """Asks for a format and a destination, and exports."""
+
     DEFAULT_CSS = """
     ExportDialog #dialog Field .hint { display: none; }
     """

@@ -1,4 +1,4 @@
-"""What the import and export dialogs share."""
+"""The status line and the path input that the import and export dialogs share."""
 
 import asyncio
 import os
@@ -16,6 +16,8 @@ _MOST_CANDIDATES = 2000
 
 
 class Status(Static):
+    """The lines under a form that describe the choice, or say what went wrong."""
+
     DEFAULT_CSS = "Status { height: 4; border-top: solid $foreground 20%; padding: 0 1; }"
 
     def say(self, text: object, is_error: bool = False) -> None:
@@ -45,4 +47,5 @@ def _completed(typed: str) -> str | None:
     if not found or len(found) == _MOST_CANDIDATES:
         return None
     rest = os.path.commonprefix(found)[len(start) :]  # noqa: RUF071
-    return typed + rest + "/" * (len(found) == 1 and os.path.isdir(found[0]))  # noqa: PTH112
+    is_folder = len(found) == 1 and os.path.isdir(found[0])  # noqa: PTH112
+    return f"{typed}{rest}/" if is_folder else typed + rest

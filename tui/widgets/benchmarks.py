@@ -15,7 +15,7 @@ def fill_list(lines: Lines, benchmarks: Sequence[BenchmarkInfo], current: int, p
         benchmark = benchmarks[index]
         count = f" {benchmark.results:,} "
         title = fit(f" {plain(benchmark.title)}", lines.size.width - 1 - len(count))
-        line = Text.assemble((title, "bold" * (index == lines.cursor)), (count, palette.muted))
+        line = Text.assemble((title, "bold" if index == lines.cursor else ""), (count, palette.muted))
         heading = Text.assemble((benchmark.source.title(), palette.muted))
         if is_top:
             return [heading, line]

@@ -10,6 +10,8 @@ from store.ranking.filters import LONGEST_FILTER, TOO_LONG
 
 
 class FilterInput(Input):
+    """The input above the table. Its screen applies and completes what is typed."""
+
     BINDINGS = [
         Binding("tab", "screen.complete_filter", "Complete", tooltip="Complete the key or value"),
         Binding("enter", "screen.accept_filter", "Done", tooltip="Keep the filter and go to the table"),

@@ -16,6 +16,8 @@ _WHEEL_ROWS = 3
 
 
 class Lines(Widget, can_focus=True):
+    """A list whose rows are drawn on demand, by the function that `fill` is given."""
+
     DEFAULT_CSS = "Lines { height: 1fr; width: 1fr; }"
     ALLOW_SELECT = False
     BINDINGS = [
@@ -29,6 +31,8 @@ class Lines(Widget, can_focus=True):
 
     @dataclass
     class HeadingClicked(Message):
+        """A heading above the row `index` was clicked, at column `x`."""
+
         index: int
         x: int
 

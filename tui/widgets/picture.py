@@ -10,6 +10,8 @@ _SHADES = " ░▒▓█"
 
 
 class Picture(Widget):
+    """Shows an image in half blocks or, without colour, in shades."""
+
     DEFAULT_CLASSES = "panel"
 
     def __init__(self, id: str, in_colour: bool) -> None:

@@ -16,6 +16,8 @@ _RESULT_COLOURS = ("primary", "warning", "secondary", "success", "error")
 
 
 class Plot(Widget):
+    """Shows a `Figure`, or a message where there is none."""
+
     DEFAULT_CLASSES = "panel"
     ALLOW_SELECT = False
 

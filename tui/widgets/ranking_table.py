@@ -11,6 +11,8 @@ from tui.widgets.lines import Lines
 
 
 class RankingTable(Lines):
+    """Shows the session's ranking, with a heading and columns for each group."""
+
     def __init__(self, session: Session, on_move: Callable[[int], object]) -> None:
         super().__init__("table", on_move)
         self._session, self._palette = session, Palette()

@@ -14,16 +14,19 @@ _PROMPT_CHARACTERS = 160
 
 
 class ShadedText(Static):
+    """Shows the end of a prompt, and then the scored tokens."""
+
     DEFAULT_CLASSES = "panel"
 
     def show(self, prompt: str, tokens: Sequence[str], scores: Sequence[float]) -> None:
         colours = self.app.theme_variables
         background, hot = Color.parse(colours["background"]), Color.parse(colours["error"])
-        cut = "…" * (len(prompt) > _PROMPT_CHARACTERS)
+        cut = "…" if len(prompt) > _PROMPT_CHARACTERS else ""
         text = Text.assemble((cut + plain(prompt[-_PROMPT_CHARACTERS:]), colours["muted"]))
         for token, score in zip(tokens, scores, strict=True):
             shade = background.blend(hot, 0.6 * min(1, max(0, score) / _FULL_SHADE))
-            text.append(plain(token), f"on {shade.hex}" + " bold underline" * (score >= _UNDERLINED_FROM))
+            emphasis = " bold underline" if score >= _UNDERLINED_FROM else ""
+            text.append(plain(token), f"on {shade.hex}{emphasis}")
         self.border_title = "text, shaded by KLoM"
         self.border_subtitle = f"underlined from {_UNDERLINED_FROM:g}"
         self.update(text)

@@ -12,6 +12,8 @@ from tui.screens.page import Page
 
 
 class RowActions(Page):
+    """The part of the Results screen that marks, compares, copies and re-runs rows."""
+
     KEYS = [
         Binding("p", "promote", "Promote", tooltip="Promote an estimate to a full run"),
         Binding("r", "rerun", "Re-run", tooltip="Open the launch form, filled in from this row"),
@@ -68,5 +70,5 @@ class RowActions(Page):
             self._launcher.confirm(row.benchmark, self._stored(row.result.id))
 
     def _stored(self, result_id: str) -> Result:
-        """Not a fold's mean, which has lost its seed."""
+        """The result as it is stored. A row may hold the mean of folded seeds, which has no seed to run again."""
         return self.session.board.result(self.session.board.position(result_id) or 0)

@@ -32,6 +32,8 @@ _PREVIEW_DELAY = 0.05
 
 
 class ResultsPage(ViewActions, RowActions, TrashActions):
+    """The benchmarks, the filter and the ranked table, with the selected row's plot and details below."""
+
     AUTO_FOCUS = "#table"
     BINDINGS = [
         Binding("slash", "edit_filter", "Filter", tooltip="Filter the table as you type"),
@@ -177,12 +179,14 @@ class ResultsPage(ViewActions, RowActions, TrashActions):
 
     def _title(self) -> str:
         view, metric = self.session.view, self.session.ranking.metric
-        modes = [
-            *["best of each method"] * view.best_only,
-            *["seeds folded"] * view.fold_seeds,
-            *[f"sorted by {view.sort} {'▼' if view.descending else '▲'}"] * bool(view.sort),
-        ]
-        return " · ".join([self.session.benchmark.title, f"{metric.label} {metric.arrow}", *modes])
+        parts = [self.session.benchmark.title, f"{metric.label} {metric.arrow}"]
+        if view.best_only:
+            parts.append("best of each method")
+        if view.fold_seeds:
+            parts.append("seeds folded")
+        if view.sort:
+            parts.append(f"sorted by {view.sort} {'▼' if view.descending else '▲'}")
+        return " · ".join(parts)
 
     def _show_info(self) -> None:
         self._filter.set_class(bool(self._filter.value) or self.focused is self._filter, "in-use")
@@ -195,21 +199,20 @@ class ResultsPage(ViewActions, RowActions, TrashActions):
             parts = [("tab  ", palette.accent), ("  ".join(words), palette.muted)]
         else:
             needs_key = metric.is_disputed or metric.direction is Direction.UNKNOWN
-            note = direction_note(metric, self.session.view.as_stated) + " (d)" * needs_key
-            parts = [
-                (note, palette.warning if needs_key else ""),
-                (f" · {metric.about}" * bool(metric.about), palette.muted),
-            ]
+            note = direction_note(metric, self.session.view.as_stated)
+            parts = [(f"{note} (d)", palette.warning) if needs_key else (note, "")]
+            if metric.about:
+                parts.append((f" · {metric.about}", palette.muted))
         line = Text.assemble("  ", *((plain(text), style) for text, style in parts))
         self._info.fill([(line, "pick_metric")])
 
     def _show_row(self) -> None:
         session, shown = self.session, len(self.session.ranking)
-        counts = [
-            *[f"{len(session.marks)} marked"] * bool(session.marks),
-            f"{shown:,} of {len(session.board):,} shown" if shown < len(session.board) else counted(shown, "result"),
-            *[f"row {session.cursor + 1:,}"] * bool(shown),
-        ]
+        total = len(session.board)
+        counts = [f"{len(session.marks)} marked"] if session.marks else []
+        counts.append(f"{shown:,} of {total:,} shown" if shown < total else counted(shown, "result"))
+        if shown:
+            counts.append(f"row {session.cursor + 1:,}")
         self._panel.border_subtitle = " · ".join(counts)
         self.show_keys()
         self.run_worker(self._show_panes, group="panes", exclusive=True)  # type: ignore[arg-type]

@@ -14,6 +14,8 @@ from tui.screens.page import Page
 
 
 class TrashActions(Page):
+    """The part of the Results screen that moves results to the trash and back."""
+
     KEYS = [
         Binding("x", "delete", "Delete", show=False, tooltip="Delete the marked rows, or this one"),
         Binding("X", "delete_benchmark", "Delete benchmark", show=False, tooltip="Delete the whole benchmark"),

@@ -16,6 +16,8 @@ from tui.screens.page import Page
 
 
 class ViewActions(Page):
+    """The part of the Results screen that picks the metric, direction, filter, order and columns."""
+
     KEYS = [
         Binding("f", "pick_filter", "Pick filter", show=False, tooltip="Pick a filter from the keys and their values"),
         Binding("m", "pick_metric", "Metric", tooltip="Choose the metric to rank by"),
