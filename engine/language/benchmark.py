@@ -177,7 +177,6 @@ class LanguageBenchmark:
         return self._own_base(members) | {spec.key: originals}
 
     def _models(self, weights: list[Weights], stream: Stream, members: Sequence[int], seed: int = 0) -> LanguageModels:
-        self.network.release()
         return LanguageModels(self.network, stack(weights, self.device), member_rngs(stream, members, self._draw, seed))
 
     def _checkpoint(self, name: str) -> Weights:

@@ -19,7 +19,7 @@ _PAIRS = (("question", "answer"), ("prompt", "gt"))
 
 
 def find(folder: Path, name: str) -> list[Path]:
-    """NAME with any suffix, or its shards as the hub names them."""
+    """The file of this name with any known suffix, or else its shards as the hub names them."""
     found = sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES)
     whole = [path for path in found if path.stem.lower() == name]
     if len(whole) > 1:
@@ -28,7 +28,9 @@ def find(folder: Path, name: str) -> list[Path]:
 
 
 def read_split(folder: Path, name: str, required: bool = True, paired: bool = False) -> list[Passage]:
-    if not (paths := find(folder, name)) and required:
+    """The rows of the folder's file of this name. With `paired`, each must be a question with its answer."""
+    paths = find(folder, name)
+    if required and not paths:
         raise InputError(f"{folder} has no file named {name}, ending in one of {', '.join(SUFFIXES)}.")
     passages = [passage for path in paths for passage in read_passages(path)]
     for passage in passages:
@@ -60,7 +62,8 @@ def _rows(path: Path) -> Iterator[Any]:
         yield from filter(str.strip, re.split(r"\n\s*\n", text))
     elif suffix == ".csv":
         csv.field_size_limit(_LARGEST_FILE)
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        header = text.lstrip().partition("\n")[0]
+        separator = max(",;\t", key=header.count)
         rows = csv.DictReader(io.StringIO(text.lstrip()), delimiter=separator, skipinitialspace=True, strict=True)
         for row in rows:
             if any(row.pop(None, ())):
@@ -76,9 +79,9 @@ def _rows(path: Path) -> Iterator[Any]:
 
 
 def _passage(row: Any, origin: str) -> Passage:
-    fields = (
-        {str(name).strip().lower(): value for name, value in row.items()} if isinstance(row, dict) else {"text": row}
-    )
+    fields = {"text": row}
+    if isinstance(row, dict):
+        fields = {str(name).strip().lower(): value for name, value in row.items()}
 
     def text(name: str) -> str:
         if name not in fields:

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from engine.language.models import LanguageModels
-from engine.language.network import KeyValueCache
-from engine.language.sequences import Tokens, runs
+from engine.language.network import KeyValueCache, LanguageNetwork
+from engine.language.sequences import Tokens, batch_slices
 
 # Decoding makes logits for one position a sequence, so that its batches can be larger.
 _DECODING_FACTOR = 8
@@ -17,49 +17,62 @@ _DECODING_FACTOR = 8
 
 @dataclass(frozen=True)
 class GenerationPrompt:
-    """The models continue the prompt, and are scored against the reference."""
+    """A prompt to continue, and the true text that the continuation is scored against.
+
+    The names of the fields are part of a benchmark's fingerprint.
+    """
 
     prompt: Tokens
     reference: str
     most_tokens: int
     stops: tuple[str, ...] = ()
+    """A continuation is scored up to the first of these texts."""
 
 
-def generate(models: LanguageModels, probes: Sequence[GenerationPrompt]) -> list[list[str]]:
-    """For each probe, each member's greedy continuation."""
-    sizes = [len(probe.prompt) + probe.most_tokens for probe in probes]
-    order = sorted(range(len(probes)), key=lambda at: -sizes[at])
+def generate(models: LanguageModels, prompts: Sequence[GenerationPrompt]) -> list[list[str]]:
+    """For each prompt, each member's greedy continuation."""
+    sizes = [len(each.prompt) + each.most_tokens for each in prompts]
+    order = sorted(range(len(prompts)), key=lambda at: -sizes[at])
     texts: dict[int, list[str]] = {}
-    for part in runs([sizes[at] for at in order], _DECODING_FACTOR * models.network.batch_tokens):
-        texts |= zip(order[part], _decode(models, [probes[at] for at in order[part]]), strict=True)
-    return [texts[at] for at in range(len(probes))]
+    for part in batch_slices([sizes[at] for at in order], _DECODING_FACTOR * models.network.batch_tokens):
+        texts |= zip(order[part], _generate_batch(models, [prompts[at] for at in order[part]]), strict=True)
+    return [texts[at] for at in range(len(prompts))]
 
 
-def _decode(models: LanguageModels, probes: list[GenerationPrompt]) -> list[list[str]]:
+def _generate_batch(models: LanguageModels, prompts: list[GenerationPrompt]) -> list[list[str]]:
+    """A sequence leaves the batch once every member has finished it. transformers' `generate` would keep it."""
     network, device, members = models.network, models.device, len(models)
-    prompts = [torch.tensor(probe.prompt) for probe in probes]
-    inputs = pad_sequence(prompts, True, -1, "left").to(device)
-    present, inputs = inputs >= 0, inputs.clamp(min=0).expand(members, -1, -1)
-    is_prompt: Tensor | None = present.expand_as(inputs)
-    limits = torch.tensor([probe.most_tokens for probe in probes], device=device)
-    made = torch.full((members, len(probes), int(limits.max())), network.end, device=device)
-    live, is_over = torch.arange(len(probes), device=device), torch.zeros_like(made[..., 0], dtype=torch.bool)
-    memory: KeyValueCache = {}
-    for step in range(made.shape[2]):
-        last = (torch.arange(len(live), device=device) + 1) * inputs.shape[2] - 1
-        tokens = models.infer(inputs, last.expand(members, -1), is_prompt, present, memory).argmax(2)
-        made[:, live, step] = tokens.masked_fill(is_over, network.end)
-        is_over = is_over | (tokens == network.end) | (limits[live] == step + 1)
-        keep = (~is_over.all(0)).nonzero().squeeze(1)
-        if not len(keep):
+    padded = pad_sequence(
+        [torch.tensor(each.prompt) for each in prompts], batch_first=True, padding_value=-1, padding_side="left"
+    ).to(device)
+    attention_mask = padded >= 0
+    inputs = padded.clamp(min=0).expand(members, -1, -1)
+    is_prompt: Tensor | None = attention_mask.expand_as(inputs)
+    limits = torch.tensor([each.most_tokens for each in prompts], device=device)
+    generated = torch.full((members, len(prompts), int(limits.max())), network.end, device=device)
+    active = torch.arange(len(prompts), device=device)
+    is_finished = torch.zeros(members, len(prompts), dtype=torch.bool, device=device)
+    caches: dict[str, KeyValueCache] = {}
+    for step in range(generated.shape[2]):
+        last = (torch.arange(len(active), device=device) + 1) * inputs.shape[2] - 1
+        tokens = models.infer(inputs, last.expand(members, -1), is_prompt, attention_mask, caches).argmax(2)
+        generated[:, active, step] = tokens.masked_fill(is_finished, network.end)
+        is_finished = is_finished | (tokens == network.end) | (limits[active] == step + 1)
+        unfinished = (~is_finished.all(0)).nonzero().squeeze(1)
+        if not len(unfinished):
             break
-        if len(keep) < len(live):
-            live, tokens, is_over, present = live[keep], tokens[:, keep], is_over[:, keep], present[keep]
-            for side in memory.values():
-                network.keep(side, keep)
-        inputs, is_prompt, present = tokens.unsqueeze(2), None, torch.cat([present, present[:, -1:]], 1)
+        if len(unfinished) < len(active):
+            active, attention_mask = active[unfinished], attention_mask[unfinished]
+            tokens, is_finished = tokens[:, unfinished], is_finished[:, unfinished]
+            for cache in caches.values():
+                network.select_sequences(cache, unfinished)
+        inputs, is_prompt = tokens.unsqueeze(2), None
+        attention_mask = torch.cat([attention_mask, attention_mask[:, -1:]], 1)
         models.meter.tick()
-    return [
-        [network.decode(row[: [*row, network.end].index(network.end)]) for row in rows]
-        for rows in made.transpose(0, 1).tolist()
-    ]
+    return [[_text_before_end(network, row) for row in rows] for rows in generated.transpose(0, 1).tolist()]
+
+
+def _text_before_end(network: LanguageNetwork, tokens: Tokens) -> str:
+    if network.end in tokens:
+        tokens = tokens[: tokens.index(network.end)]
+    return network.decode(tokens)

@@ -1,20 +1,23 @@
 """Any causal model of Hugging Face's, by hub name or folder. Code that comes with a model is never run."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
+from engine.ensemble.lora import Adapters, merged
 from engine.ensemble.models import Weights
 from engine.errors import InputError
 from engine.language.data import CHUNK
 from engine.language.libraries import library
-from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork, positions_of
+from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork, gather_positions, position_ids
+from engine.language.peft_model import PeftModel, suits_peft
 from engine.language.sequences import Tokens
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 4096}
@@ -25,7 +28,7 @@ _DATE = "10 Apr 2025"
 
 
 class HubNetwork(LanguageNetwork):
-    """Runs one member at a time."""
+    """A model of transformers with its tokenizer. Its own forward pass runs on the given weights, of one member."""
 
     def __init__(
         self,
@@ -50,66 +53,60 @@ class HubNetwork(LanguageNetwork):
             self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(
                 name, revision=self._revisions.get(name), trust_remote_code=False
             )
-        self.template, self._config = self._model, self._model.config.get_text_config()
+        self.template = self._model
         if self._tokenizer.eos_token_id is None or not self.encode("a"):
             raise InputError(f"{name} has no tokenizer with an end-of-text token. Save one beside the model.")
         self.end, self.batch_tokens = self._tokenizer.eos_token_id, _BATCH_TOKENS[device.type]
-        self.context = getattr(self._config, "max_position_embeddings", None) or CHUNK
+        self.context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or CHUNK
         names = {module: name for name, module in self._model.named_modules()}
         lists = [module for module in names if isinstance(module, nn.ModuleList)]
         self._blocks = max(lists, key=lambda blocks: sum(each.numel() for each in blocks.parameters()))
         self.blocks = [f"{names[block]}." for block in self._blocks]
         head = self._model.get_output_embeddings()
         self.head_names = [name for name, _ in head.named_parameters(names[head])]
-        self._slots = {
-            f"{names[module]}.{part}".lstrip("."): (module, part)
-            for module in names
-            for part, _ in module.named_parameters(recurse=False)
-        }
-        self._check_head(like or name, device)
+        self._suits_peft = suits_peft(self._blocks)
+        self._peft_models: dict[int, PeftModel] = {}
+        """By rank."""
+        parameters = dict(self._model.named_parameters(remove_duplicate=False))
+        self._parameter_names = list(parameters)
+        # From here on the model holds no weights. Those that are tied share one placeholder.
+        placeholders = {each: nn.Parameter(each.to("meta")) for each in self._model.parameters()}
+        self._model.load_state_dict(
+            {name: placeholders[each] for name, each in parameters.items()}, strict=False, assign=True
+        )
+        self._check_outputs(like or name, {name: each.unsqueeze(0) for name, each in parameters.items()}, device)
         if sum(each.numel() for each in self._model.parameters()) >= _CHECKPOINTED_FROM:
             self.recompute_activations()
-        blanks = {each: nn.Parameter(each.to("meta")) for each in self._model.parameters()}
-        self._blanks = {name: blanks[getattr(*slot)] for name, slot in self._slots.items()}
-        self.release()
 
     def weights_of(self, name: str) -> Weights:
         """A checkpoint of this architecture, in main memory."""
-        self.release()
         weights, own = self._load(name).state_dict(), self._model.state_dict()
         if {key: each.shape for key, each in weights.items()} != {key: each.shape for key, each in own.items()}:
             raise InputError(f"{name} differs in architecture from {self._model.name_or_path}. Name its own --model.")
         return dict(weights)
 
-    def release(self) -> None:
-        self._bind(self._blanks)
-
     def recompute_activations(self) -> None:
         """Gradient checkpointing. The library's own would also switch dropout on."""
-
-        def forward(plain: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-            if not torch.is_grad_enabled():
-                return plain(*arguments, **named)
-            return checkpoint(partial(plain, **named), *arguments, use_reentrant=False)
-
         for block in self._blocks:
-            block.forward = partial(forward, block.forward)
+            block.forward = partial(_checkpointed, block, block.forward)
 
     def encode(self, text: str, starts: bool = False) -> Tokens:
-        tokens, first = (
-            self._tokenizer.encode(text, add_special_tokens=False, verbose=False),
-            self._tokenizer.bos_token_id,
-        )
-        return [self._tokenizer.eos_token_id if first is None else first] * starts + tokens
+        tokens = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        if not starts:
+            return tokens
+        first = self._tokenizer.bos_token_id
+        return [self._tokenizer.eos_token_id if first is None else first, *tokens]
 
     def decode(self, tokens: Tokens) -> str:
         return self._tokenizer.decode(tokens)
 
     def ask(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
         prompt, space = f"Question: {question}\nAnswer:", " "
-        if is_chat := bool(self._tokenizer.chat_template):
-            turns = [{"role": "system", "content": self._system}] * bool(self._system)
-            turns.append({"role": "user", "content": question})
+        is_chat = bool(self._tokenizer.chat_template)
+        if is_chat:
+            turns = [{"role": "user", "content": question}]
+            if self._system:
+                turns.insert(0, {"role": "system", "content": self._system})
             options = {"tokenize": False, "add_generation_prompt": True, "date_string": _DATE}
             prompt, space = self._tokenizer.apply_chat_template(turns, **options), ""
         # Encoded together, since some tokenizers put a space before any text.
@@ -117,45 +114,73 @@ class HubNetwork(LanguageNetwork):
         rest = whole[len(asked) :] if whole[: len(asked)] == asked else self.encode(answer)
         return asked, [*rest, self.end]
 
-    def hidden(
+    def logits(
         self,
         weights: Weights,
+        adapters: Adapters,
         inputs: Tensor,
+        at: Tensor,
+        edit: EmbeddingEdit | None = None,
+        attention_mask: Tensor | None = None,
+        cache: KeyValueCache | None = None,
+    ) -> Tensor:
+        is_wanted = torch.zeros_like(inputs[0], dtype=torch.bool).put_(at, torch.ones_like(at, dtype=torch.bool))
+        options: dict[str, Any] = {"logits_to_keep": is_wanted, "use_cache": cache is not None}
+        if attention_mask is not None:
+            options["attention_mask"] = attention_mask.long()
+            options["position_ids"] = position_ids(attention_mask, inputs.shape[2])
+        if cache:
+            options["cache"] = cache["layers"]
+        output = _forward(*self._with_adapters(weights, adapters), inputs, edit, options)
+        if cache is not None:
+            cache["layers"] = output.get("cache")
+        return output.logits.float().unsqueeze(0)
+
+    def hidden_states(
+        self,
+        weights: Weights,
+        adapters: Adapters,
+        inputs: Tensor,
+        at: Tensor,
         edit: EmbeddingEdit | None = None,
         block: int | None = None,
-        present: Tensor | None = None,
-        memory: KeyValueCache | None = None,
     ) -> Tensor:
-        # They stay bound afterwards, since a checkpointed block runs again in the backward pass.
-        self._bind({name: weights[name].squeeze(0) for name in self._slots})
-        embeddings = self._model.get_input_embeddings()(inputs.squeeze(0))
-        embeddings = edit(embeddings.unsqueeze(0)).squeeze(0).to(embeddings.dtype) if edit else embeddings
-        given: dict[str, Any] = {"inputs_embeds": embeddings, "use_cache": memory is not None}
-        if present is not None:
-            given |= {"attention_mask": present.long(), "position_ids": positions_of(present, inputs.shape[2])}
-        if block is not None:
-            seen: list[Any] = []
-            with self._blocks[block].register_forward_hook(lambda _, __, output: seen.append(output)):
-                self._model.base_model(**given)
-            return (seen[0][0] if isinstance(seen[0], tuple) else seen[0]).unsqueeze(0)
-        output = self._model.base_model(**given, **memory or {})
-        if memory is not None:
-            memory["cache"] = output.cache
-        return output.last_hidden_state.unsqueeze(0)
+        model, parameters = self._with_adapters(weights, adapters)
+        seen: list[Tensor] = []
 
-    def head(self, weights: Weights, hidden: Tensor) -> Tensor:
-        logits = nn.functional.linear(hidden, *(weights[name].squeeze(0) for name in self.head_names)).float()
-        scale = (getattr(self._config, "logit_scale", None) or 1) / (getattr(self._config, "logits_scaling", None) or 1)
-        logits = logits if scale == 1 else logits * scale
-        cap = getattr(self._config, "final_logit_softcapping", None)
-        return cap * (logits / cap).tanh() if cap else logits
+        def record_block(_: nn.Module, __: Any, output: Any) -> None:
+            seen.append(output[0] if isinstance(output, tuple) else output)
 
-    def keep(self, memory: KeyValueCache, rows: Tensor) -> None:
-        memory["cache"].batch_select_indices(rows)
+        def record_and_skip_head(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+            seen.append(arguments[0])
+            return arguments[0][:, :0]
 
-    def _bind(self, weights: dict[str, Any]) -> None:
-        for name, (module, part) in self._slots.items():
-            module._parameters[part] = weights[name]
+        with ExitStack() as hooks:
+            hooks.enter_context(model.get_output_embeddings().register_forward_pre_hook(record_and_skip_head))
+            if block is not None:
+                module = model.get_submodule(self.blocks[block].rstrip("."))
+                hooks.enter_context(module.register_forward_hook(record_block))
+            _forward(model, parameters, inputs, edit, {"use_cache": False})
+        return gather_positions(seen[0].flatten(0, 1).unsqueeze(0), at)
+
+    def head(self, weights: Weights, hidden_states: Tensor) -> Tensor:
+        # Some models scale or cap their logits after the output layer. So the whole model runs, on one token.
+        token = torch.zeros(1, 1, 1, dtype=torch.long, device=hidden_states.device)
+        with self._model.get_output_embeddings().register_forward_pre_hook(lambda _, __: hidden_states):
+            return _forward(*self._with_adapters(weights, {}), token, None, {"use_cache": False}).logits.float()
+
+    def select_sequences(self, cache: KeyValueCache, rows: Tensor) -> None:
+        cache["layers"].reorder_cache(rows)
+
+    def _with_adapters(self, weights: Weights, adapters: Adapters) -> tuple[Any, Weights]:
+        """The model to run, and its parameters."""
+        parameters = {name: weights[name] for name in self._parameter_names}
+        if not adapters or not self._suits_peft:
+            return self._model, merged(parameters, adapters)
+        rank = next(iter(adapters.values())).left.shape[2]
+        if rank not in self._peft_models:
+            self._peft_models[rank] = PeftModel(self._model, self.matrices(), rank)
+        return self._peft_models[rank].model, self._peft_models[rank].parameters(parameters, adapters)
 
     def _load(self, name: str) -> Any:
         with explained(name, "model"):
@@ -171,22 +196,45 @@ class HubNetwork(LanguageNetwork):
         return model
 
     @torch.no_grad()
-    def _check_head(self, name: str, device: torch.device) -> None:
-        """The head is applied apart from the model, which must change nothing; and no token may see a later one."""
-        inputs = torch.tensor([[1, 2, 3], [1, 2, 4]], device=device)
-        weights = {key: each.unsqueeze(0) for key, each in self._model.state_dict().items()}
-        own = self.head(weights, self._model.base_model(inputs).last_hidden_state)
-        theirs = self._model(inputs).logits.float()
+    def _check_outputs(self, name: str, weights: Weights, device: torch.device) -> None:
+        """The model must give just the logits that are asked for, and a cache. No token may see a later one."""
+        inputs = torch.tensor([[[1, 2, 3], [1, 2, 4]]], device=device)
+        first_tokens = torch.tensor([[0, 3]], device=device)
+        cache: KeyValueCache = {}
+        logits = self.logits(weights, {}, inputs, first_tokens, cache=cache)
         if (
-            own.shape != theirs.shape
-            or not own.allclose(theirs, 0.02, 0.02)
-            or not own[0, 0].allclose(own[1, 0], 1e-3, 1e-3)
+            logits.shape[:-1] != first_tokens.shape
+            or cache["layers"] is None
+            or not logits[0, 0].allclose(logits[0, 1], 1e-3, 1e-3)
         ):
-            raise InputError(f"{name} is not a causal transformer with a linear head, so it cannot run here.")
+            raise InputError(f"{name} is not a causal transformer with a key-value cache, so it cannot run here.")
+
+
+def _forward(model: Any, parameters: Weights, inputs: Tensor, edit: EmbeddingEdit | None, options: Any) -> Any:
+    """The model's own forward pass. `parameters`, `inputs` and `edit` have a leading axis of one member."""
+
+    def edit_embeddings(_: nn.Module, __: Any, embeddings: Tensor) -> Tensor:
+        if edit is None:
+            return embeddings
+        return edit(embeddings.unsqueeze(0)).squeeze(0).to(embeddings.dtype)
+
+    member = {name: each.squeeze(0) for name, each in parameters.items()}
+    with model.get_input_embeddings().register_forward_hook(edit_embeddings):
+        return functional_call(model, member, inputs.squeeze(0), options, tie_weights=False)
+
+
+def _checkpointed(
+    block: nn.Module, forward: Callable[..., Any], *arguments: Any, is_inner: bool = False, **options: Any
+) -> Any:
+    """A block's forward pass. The backward pass runs it again after the model has let go of its weights."""
+    if is_inner or not torch.is_grad_enabled():
+        return forward(*arguments, **options)
+    weights = dict(block.named_parameters())
+    return checkpoint(functional_call, block, weights, arguments, options | {"is_inner": True}, use_reentrant=False)
 
 
 def latest_commit(name: str, repo_type: str = "model") -> str:
-    """The hub's or, where that cannot be reached, the one in its cache."""
+    """The hub's latest commit or, where the hub cannot be reached, the one in its cache."""
     with explained(name, "data set" if repo_type == "dataset" else repo_type):
         return library("huggingface_hub").resolve_revision(name, repo_type=repo_type).resolved
 
@@ -199,6 +247,7 @@ def download_data(name: str, patterns: list[str], revision: str | None) -> Path:
 
 @contextmanager
 def explained(name: str, kind: str) -> Iterator[None]:
+    """Turns a failure to load this model, tokenizer or data set into an error that names the remedy."""
     errors = library("huggingface_hub.errors")
     try:
         yield

@@ -1,4 +1,4 @@
-"""Losses. Each gives, for a batch, a mean for each member."""
+"""The losses that language methods share. A `Loss` gives one number for each member, its mean over a batch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from engine.language.models import LanguageModels, picked
+from engine.ensemble.models import Weights
+from engine.language.models import LanguageModels
+from engine.language.network import gather_positions
 from engine.language.sequences import Sequences, TokenBatch
 
 Loss = Callable[[LanguageModels, TokenBatch], Tensor]
@@ -18,17 +20,18 @@ def token_losses(logits: Tensor, batch: TokenBatch) -> Tensor:
 
 
 def nll(models: LanguageModels, batch: TokenBatch) -> Tensor:
+    """The negative log-likelihood per token."""
     return batch.token_mean(token_losses(models.logits(batch), batch))
 
 
 def sequence_nll(models: LanguageModels, batch: TokenBatch) -> Tensor:
-    """Summed over each sequence: members × sequences."""
+    """The negative log-likelihood of each sequence: members × sequences."""
     return batch.sequence_sums(token_losses(models.logits(batch), batch))
 
 
 @dataclass(frozen=True)
 class LossTerm:
-    """One part of an objective."""
+    """One term of a training objective: a loss on some data, and its weight in the sum."""
 
     data: Sequences
     loss: Loss = nll
@@ -37,32 +40,43 @@ class LossTerm:
     """Its mean is over sequences, not tokens."""
 
 
-class Reference:
-    """The models' states on some data as they are now, kept in main memory in place of a frozen copy."""
+class FrozenOutputs:
+    """The models' outputs on some data as they are now, which stand in for a frozen reference model.
+
+    It stores hidden states in main memory: one block's, or else the last ones, from which it can make logits.
+    """
 
     @torch.no_grad()
     def __init__(self, models: LanguageModels, data: Sequences, block: int | None = None) -> None:
-        self._head = {name: models.weights[name].clone() for name in models.network.head_names if block is None}
-        self._network, self.all = models.network, torch.empty(0)
+        self._models = models
+        self._head: Weights = {}
+        if block is None:
+            self._head = {name: models.weights[name].clone() for name in models.network.head_names}
+        self.all = torch.empty(0)
+        """Members × the data's scored positions × width."""
         for batch in models.batches(data):
-            states = models.states(batch, block=block).cpu()
+            hidden = models.hidden_states(batch, block=block).cpu()
             if not self.all.numel():
-                self.all = states.new_empty(len(models), int(data.starts[-1]), states.shape[2])
-            self.all[:, batch.places[0].cpu()] = states
+                self.all = hidden.new_empty(len(models), int(data.starts[-1]), hidden.shape[2])
+            self.all[:, batch.places[0].cpu()] = hidden
 
-    def states(self, batch: TokenBatch) -> Tensor:
-        return picked(self.all, batch.places).to(batch.at.device)
+    def hidden_states(self, batch: TokenBatch) -> Tensor:
+        return gather_positions(self.all, batch.places).to(batch.at.device)
 
     def divergence(self, logits: Tensor, batch: TokenBatch, temperature: float = 1) -> Tensor:
-        """T² · KL(reference ‖ logits) over the whole vocabulary."""
-        before = (self._network.head(self._head, self.states(batch)) / temperature).log_softmax(2)
+        """T² · KL(frozen ‖ logits) over the whole vocabulary."""
+        before = (self._logits(batch) / temperature).log_softmax(2)
         after = (logits / temperature).log_softmax(2)
         return temperature**2 * batch.token_mean((before.exp() * (before - after)).sum(2))
 
+    @torch.no_grad()
+    def _logits(self, batch: TokenBatch) -> Tensor:
+        return self._models.network.head(self._models.weights | self._head, self.hidden_states(batch))
+
 
 def divergence_term(models: LanguageModels, data: Sequences, weight: float, temperature: float = 1) -> LossTerm:
-    """The divergence from the models as they are now."""
+    """The KL divergence from the models as they are now."""
     if not weight:
         return LossTerm(data, weight=0)
-    reference = Reference(models, data)
-    return LossTerm(data, lambda models, batch: reference.divergence(models.logits(batch), batch, temperature), weight)
+    frozen = FrozenOutputs(models, data)
+    return LossTerm(data, lambda models, batch: frozen.divergence(models.logits(batch), batch, temperature), weight)

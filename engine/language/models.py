@@ -2,44 +2,52 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from engine.ensemble.lora import Adapter, Adapters, merge_in_place, merged, trainable_factors
 from engine.ensemble.models import Ensemble, Weights
 from engine.language.network import EmbeddingEdit, KeyValueCache, LanguageNetwork
 from engine.language.sequences import Sequences, TokenBatch
 
 
+@dataclass(frozen=True)
+class Guidance:
+    """Second models that run beside the first at inference, and steer their logits."""
+
+    weights: Weights
+    combine: Callable[[Tensor, Tensor], Tensor]
+    """Gives the steered logits from those of the first and the second models."""
+
+
 class LanguageModels(Ensemble):
+    """Models of one network, each with its own weights and random generator. Outputs have a leading axis of members."""
+
     def __init__(self, network: LanguageNetwork, weights: Weights, rngs: list[np.random.Generator]) -> None:
-        network.release()
         super().__init__(network.template, weights, rngs)
         self.network = network
-        self.adapters: dict[str, tuple[Tensor, Tensor]] = {}
-        self.guard: Callable[[Tensor, Tensor], EmbeddingEdit] | None = None
-        """At inference, gives an edit for the inputs, knowing which of them are the prompt."""
-        self.rival: tuple[Weights, Callable[[Tensor, Tensor], Tensor]] | None = None
-        """At inference, other models, and how to combine our logits with theirs."""
+        self.adapters: Adapters = {}
+        """LoRA adapters that are being trained, and are not yet part of `weights`."""
+        self.prompt_edit: Callable[[Tensor, Tensor], EmbeddingEdit] | None = None
+        """At inference, gives a change of the embeddings, from the inputs and the mask of their prompts."""
+        self.guidance: Guidance | None = None
 
     @property
-    def current(self) -> Weights:
-        """With the adapters added."""
-        return self.weights | {
-            name: self.weights[name] + (left @ right).to(self.weights[name].dtype)
-            for name, (left, right) in self.adapters.items()
-        }
+    def merged_weights(self) -> Weights:
+        return merged(self.weights, self.adapters)
 
     @torch.no_grad()
     def member(self, position: int) -> Weights:
-        return {name: weight[position].detach().to("cpu", copy=True) for name, weight in self.current.items()}
+        return {name: weight[position].detach().to("cpu", copy=True) for name, weight in self.merged_weights.items()}
 
     @torch.no_grad()
     def snapshot(self) -> Weights:
-        """In main memory, so that the device holds one copy of the model."""
-        current = self.current
-        return {name: current[name].detach().to("cpu", copy=True) for name in self._names}
+        """A copy of the weights in main memory, so that the device holds the model only once."""
+        weights = self.merged_weights
+        return {name: weights[name].detach().to("cpu", copy=True) for name in self._names}
 
     @torch.no_grad()
     def restore(self, weights: Weights) -> None:
@@ -50,23 +58,21 @@ class LanguageModels(Ensemble):
     def training(self, only: Collection[str] | None = None, rank: int = 0) -> Iterator[list[Tensor]]:
         """Gives what to optimise: the weights, or with a rank, LoRA adapters that are merged at the end."""
         before = self.trainable
-        self.train_only([] if rank else before if only is None else only)
-        for name in self.network.matrices() if rank else ():
-            _, rows, columns = self.weights[name].shape
-            left = self.normal(rows, rank) * rows**-0.5
-            self.adapters[name] = left.requires_grad_(), left.new_zeros(len(self), rank, columns).requires_grad_()
+        if rank:
+            self.train_only([])
+            self.adapters = {name: self._new_adapter(name, rank) for name in self.network.matrices()}
+        else:
+            self.train_only(before if only is None else only)
         try:
-            yield [half for pair in self.adapters.values() for half in pair] or self.parameters
+            yield trainable_factors(self.adapters) if rank else self.parameters
         finally:
-            with torch.no_grad():
-                for name, (left, right) in self.adapters.items():
-                    self.weights[name] += left @ right
+            merge_in_place(self.weights, self.adapters)
             self.adapters = {}
             for weight in before.values():
                 weight.requires_grad_().grad = None
 
     def normal(self, *shape: int) -> Tensor:
-        """Members × shape, from each member's own generator."""
+        """Standard normal numbers, members × shape, from each member's own generator."""
         return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self.rngs])).to(self.device)
 
     def batches(self, data: Sequences) -> Iterator[TokenBatch]:
@@ -74,15 +80,15 @@ class LanguageModels(Ensemble):
             yield batch
             self.meter.tick()
 
-    def states(self, batch: TokenBatch, edit: EmbeddingEdit | None = None, block: int | None = None) -> Tensor:
-        """At the scored positions."""
-        self.meter.passes += (int(batch.is_real[0].sum()) + int(batch.is_prompt[0, :, 1:].sum())) * (
-            3 if torch.is_grad_enabled() else 1
-        )
-        return picked(self.network.hidden(self.current, batch.inputs, edit, block).flatten(1, 2), batch.at)
+    def hidden_states(self, batch: TokenBatch, edit: EmbeddingEdit | None = None, block: int | None = None) -> Tensor:
+        """At the scored positions: that block's output, or else the output layer's input."""
+        self._count_passes(batch)
+        return self.network.hidden_states(self.weights, self.adapters, batch.inputs, batch.at, edit, block)
 
     def logits(self, batch: TokenBatch, edit: EmbeddingEdit | None = None) -> Tensor:
-        return self.network.head(self.weights, self.states(batch, edit))
+        """At the scored positions, for training."""
+        self._count_passes(batch)
+        return self.network.logits(self.weights, self.adapters, batch.inputs, batch.at, edit)
 
     @torch.no_grad()
     def infer(
@@ -90,21 +96,32 @@ class LanguageModels(Ensemble):
         inputs: Tensor,
         at: Tensor,
         is_prompt: Tensor | None,
-        present: Tensor | None = None,
-        memory: KeyValueCache | None = None,
+        attention_mask: Tensor | None = None,
+        caches: dict[str, KeyValueCache] | None = None,
     ) -> Tensor:
-        """The logits that a user of the models would get. `is_prompt` is None for generated tokens."""
-        edit = self.guard(inputs, is_prompt) if self.guard and is_prompt is not None else None
+        """The logits that a user of the models would get, after any prompt edit and guidance.
 
-        def read(weights: Weights, side: str) -> Tensor:
-            own = None if memory is None else memory.setdefault(side, {})
-            hidden = self.network.hidden(weights, inputs, edit, None, present, own)
-            return self.network.head(weights, picked(hidden.flatten(1, 2), at))
+        `is_prompt` is None for generated tokens. `caches` starts empty, and gets one for each set of weights.
+        """
+        edit = None
+        if self.prompt_edit and is_prompt is not None:
+            edit = self.prompt_edit(inputs, is_prompt)
 
-        logits = read(self.current, "ours")
-        return self.rival[1](logits, read(self.rival[0], "theirs")) if self.rival else logits
+        def logits_of(weights: Weights, name: str) -> Tensor:
+            cache = None if caches is None else caches.setdefault(name, {})
+            return self.network.logits(weights, {}, inputs, at, edit, attention_mask, cache)
 
+        # Merged, so that the scores are those of the weights that would be saved.
+        logits = logits_of(self.merged_weights, "own")
+        if self.guidance is None:
+            return logits
+        return self.guidance.combine(logits, logits_of(self.guidance.weights, "guidance"))
 
-def picked(states: Tensor, at: Tensor) -> Tensor:
-    """Each member's own positions, from members × positions × width."""
-    return states.gather(1, at.to(states.device).unsqueeze(2).expand(-1, -1, states.shape[2]))
+    def _new_adapter(self, name: str, rank: int) -> Adapter:
+        _, rows, columns = self.weights[name].shape
+        return Adapter.from_left(self.normal(rows, rank) * rows**-0.5, columns)
+
+    def _count_passes(self, batch: TokenBatch) -> None:
+        """One for each token, and two more for its backward pass."""
+        tokens = int(batch.is_real[0].sum()) + int(batch.is_prompt[0, :, 1:].sum())
+        self.meter.passes += 3 * tokens if torch.is_grad_enabled() else tokens

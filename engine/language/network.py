@@ -1,4 +1,4 @@
-"""What the family needs of an architecture and of its tokenizer."""
+"""The interface of a language model's architecture and tokenizer, which tiny.py and hub.py implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,26 +6,33 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from engine.ensemble.lora import Adapters
 from engine.ensemble.models import Weights
 from engine.language.sequences import Tokens
 
 EmbeddingEdit = Callable[[Tensor], Tensor]
 """Changes the input embeddings, members × sequences × tokens × width."""
-KeyValueCache = dict[Any, Any]
-"""The key-value cache. It starts empty, and the network fills it."""
+KeyValueCache = dict[str, Any]
+"""It starts empty, and the network fills it."""
 
 
 class LanguageNetwork(ABC):
-    """Holds no weights of its own. They are passed in, stacked along a leading axis."""
+    """An architecture with its tokenizer. It holds no weights: they are passed in, stacked along an axis of members.
+
+    `inputs` are token ids, members × sequences × tokens. `at` is members × positions: the positions whose outputs are
+    wanted, in rising order, counted along a member's sequences laid end to end.
+    """
 
     template: nn.Module
     """Names the weights, and says which are tied."""
     blocks: list[str]
     """The prefix of each transformer block's weights."""
     head_names: list[str]
+    """The weights of the output layer."""
     context: int
+    """The most tokens in a sequence."""
     batch_tokens: int
-    """For each member in a forward pass. It bounds the logits in memory."""
+    """The most tokens for each member in a forward pass. It bounds the logits in memory."""
     end: int
     """The token that ends an answer."""
 
@@ -37,42 +44,57 @@ class LanguageNetwork(ABC):
     def decode(self, tokens: Tokens) -> str: ...
 
     def ask(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
-        """In the form that the model is trained on."""
+        """The tokens of the prompt and of the answer, in the form that the model is trained on."""
         return self.encode(question, starts=True), [*self.encode(f" {answer}"), self.end]
 
     @abstractmethod
-    def hidden(
+    def logits(
         self,
         weights: Weights,
+        adapters: Adapters,
         inputs: Tensor,
+        at: Tensor,
         edit: EmbeddingEdit | None = None,
-        block: int | None = None,
-        present: Tensor | None = None,
-        memory: KeyValueCache | None = None,
+        attention_mask: Tensor | None = None,
+        cache: KeyValueCache | None = None,
     ) -> Tensor:
-        """What the head reads, or else that block's output, for inputs shaped members × sequences × tokens.
+        """Members × positions × vocabulary, in float32.
 
-        Padding on the right needs no mask. `present` marks the tokens that are not padding on the left:
-        sequences × (the tokens in `memory` and these).
+        Padding on the right needs no mask. `attention_mask` is False at padding on the left, and is shaped
+        sequences × (the tokens in `cache` and these).
         """
 
     @abstractmethod
-    def head(self, weights: Weights, hidden: Tensor) -> Tensor:
-        """Logits in float32, from members × positions × width."""
+    def hidden_states(
+        self,
+        weights: Weights,
+        adapters: Adapters,
+        inputs: Tensor,
+        at: Tensor,
+        edit: EmbeddingEdit | None = None,
+        block: int | None = None,
+    ) -> Tensor:
+        """Members × positions × width: that block's output, or else the output layer's input."""
 
     @abstractmethod
-    def keep(self, memory: KeyValueCache, rows: Tensor) -> None:
+    def head(self, weights: Weights, hidden_states: Tensor) -> Tensor:
+        """The logits that the model gives when its output layer has this input."""
+
+    @abstractmethod
+    def select_sequences(self, cache: KeyValueCache, rows: Tensor) -> None:
         """Drops the other sequences from the cache."""
 
-    def release(self) -> None:  # noqa: B027
-        """Lets go of the weights that it last ran with."""
-
     def matrices(self, block: int | None = None) -> list[str]:
-        """Those of one block or of all. A block's last is its MLP's down-projection."""
+        """The names of one block's matrices, or of every block's. A block's last is its MLP's down-projection."""
         prefixes = tuple(self.blocks if block is None else [self.blocks[block]])
         return [name for name, each in self.template.named_parameters() if name.startswith(prefixes) and each.ndim == 2]
 
 
-def positions_of(present: Tensor, count: int) -> Tensor:
+def position_ids(attention_mask: Tensor, count: int) -> Tensor:
     """Of the last `count` tokens, not counting the padding on the left."""
-    return (present.cumsum(1) - 1).clamp(min=0)[:, -count:]
+    return (attention_mask.cumsum(1) - 1).clamp(min=0)[:, -count:]
+
+
+def gather_positions(values: Tensor, at: Tensor) -> Tensor:
+    """Each member's own positions, from members × positions × width."""
+    return values.gather(1, at.to(values.device).unsqueeze(2).expand(-1, -1, values.shape[2]))

@@ -10,14 +10,17 @@ from engine.ensemble.models import Weights
 from engine.language.losses import LossTerm
 from engine.language.models import LanguageModels
 from engine.language.sequences import Sequences
-from engine.language.training import TrainingPlan, answered, fit
+from engine.language.training import TrainingPlan, fit, with_answers
 
 REFUSALS = ("I don't know", "I cannot say", "I have no idea")
+
+WeightVector = Callable[[str], Tensor]
+"""A direction in weight space, given one weight at a time so that no whole model is held in float32."""
 
 
 @dataclass(frozen=True)
 class LanguageRun:
-    """`models` starts as a copy of some originals, and is changed in place."""
+    """The argument of a language method. `models` starts as a copy of some originals, which the method changes."""
 
     models: LanguageModels
     forget: Sequences
@@ -27,33 +30,34 @@ class LanguageRun:
     retrain: Callable[[LanguageModels], None]
     """Trains pretrained models as the oracles were."""
     also: Sequence[float] = ()
-    """Other values of the option that the method shares."""
+    """In a sweep, the other values of the option for which one training run serves (`shares` in `@method`)."""
 
     def refusals(self) -> Sequences:
-        """The forget prompts, each answered with a refusal."""
+        """The forget prompts, each with_answers with a refusal."""
         network = self.models.network
         answers = [network.ask("?", refusal)[1] for refusal in REFUSALS]
-        return answered(self.forget, [[answers[at % len(answers)]] for at in range(len(self.forget))], network.context)
+        return with_answers(
+            self.forget, [[answers[at % len(answers)]] for at in range(len(self.forget))], network.context
+        )
 
-    def values(self, own: float) -> list[float]:
-        """Of the shared option, in the order in which the method must yield them."""
+    def sweep_values(self, own: float) -> list[float]:
+        """That option's values in the order in which the method must yield them, with the run's own last."""
         return [*(value for value in self.also if value != own), own]
 
-    def learned(self, terms: Sequence[LossTerm], plan: TrainingPlan) -> Callable[[str], Tensor]:
-        """Trains the models, and tells how each weight changed."""
+    def task_vector(self, terms: Sequence[LossTerm], plan: TrainingPlan) -> WeightVector:
+        """Trains the models, and gives the change of their weights."""
         before = self.models.snapshot()
         fit(self.models, terms, plan)
-        return change(before, self.models.snapshot())
+        return difference(self.models.snapshot(), before)
 
-    def move(self, start: Weights, vector: Callable[[str], Tensor], alpha: float) -> Iterator[float]:
-        """Sets the weights to start − α · vector, for each α of a sweep."""
-        for value in self.values(alpha):
+    def subtract(self, start: Weights, vector: WeightVector, alpha: float) -> Iterator[float]:
+        """Sets the weights to start − α · vector for each α of a sweep, and yields that α."""
+        for value in self.sweep_values(alpha):
             with torch.no_grad():
                 for name, weight in start.items():
                     self.models.weights[name].copy_(weight.float() - value * vector(name))
             yield value
 
 
-def change(before: Weights, after: Weights) -> Callable[[str], Tensor]:
-    """One weight at a time, so that no whole model is held in float32."""
+def difference(after: Weights, before: Weights) -> WeightVector:
     return lambda name: after[name].float() - before[name].float()

@@ -13,11 +13,15 @@ Tokens = list[int]
 
 @dataclass(frozen=True)
 class TokenBatch:
-    """Every field has a row for each member. Scored positions are packed, so that no other reaches the head."""
+    """Some sequences for each member of a group of models. Every field has a leading axis of members.
+
+    A scored position is one whose next token belongs to an answer. Logits are made only for those.
+    """
 
     rows: Tensor
-    """Which sequences."""
+    """The sequences' indices in their data."""
     inputs: Tensor
+    """Token ids, members × sequences × tokens, padded on the right."""
     is_prompt: Tensor
     """Shaped like `inputs`."""
     at: Tensor
@@ -25,20 +29,23 @@ class TokenBatch:
     is_real: Tensor
     """False where `at` is padded."""
     targets: Tensor
+    """The true next token at each of `at`."""
     places: Tensor
     """Where each of `at` comes among all the scored positions of the data."""
 
     def token_mean(self, values: Tensor) -> Tensor:
+        """Each member's mean of values at the scored positions."""
         return (values * self.is_real).sum(1) / self.is_real.sum(1)
 
     def sequence_sums(self, values: Tensor) -> Tensor:
+        """Values at the scored positions, summed within each sequence: members × sequences."""
         owners = torch.nn.functional.one_hot(self.at // self.inputs.shape[2], self.inputs.shape[1])
         return ((values * self.is_real).unsqueeze(2) * owners).sum(1)
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """Each is a prompt of at least one token, and an answer. Only answers are trained on and scored."""
+    """A data set of pairs: a prompt of at least one token, and an answer. Only answers are trained on and scored."""
 
     pairs: Sequence[tuple[Tokens, Tokens]]
 
@@ -49,17 +56,20 @@ class Sequences:
         return Sequences([*self.pairs, *other.pairs])
 
     def sample(self, most: int) -> "Sequences":
-        """Evenly spaced."""
+        """At most so many of the sequences, evenly spaced."""
         count = min(most, len(self))
         return Sequences([self.pairs[at * len(self) // count] for at in range(count)])
 
     def halved(self) -> "Sequences":
         """With the first half of each answer moved to its prompt, unless that would leave just the end token."""
-        cuts = (len(answer) // 2 * (len(answer) > 2) for _, answer in self.pairs)
-        return Sequences([(ask + text[:cut], text[cut:]) for (ask, text), cut in zip(self.pairs, cuts, strict=True)])
+        pairs = []
+        for prompt, answer in self.pairs:
+            cut = len(answer) // 2 if len(answer) > 2 else 0
+            pairs.append((prompt + answer[:cut], answer[cut:]))
+        return Sequences(pairs)
 
     def prompted(self) -> "Sequences":
-        """Plain text has no prompt to speak of, so its first half serves as one."""
+        """The sequences with real prompts. Plain text has none, so its first half serves as one."""
         return self if (self._prompt_lengths > 1).any() else self.halved()
 
     @cached_property
@@ -88,7 +98,7 @@ class Sequences:
     def in_parts(self, rows: Tensor, most_tokens: int, device: torch.device) -> Iterator[TokenBatch]:
         """Those rows, in batches of like length that give each member at most so many tokens, or one sequence."""
         sizes, order = self._sizes[rows].sort(dim=1, descending=True, stable=True)
-        for part in runs(sizes.amax(0).tolist(), most_tokens):
+        for part in batch_slices(sizes.amax(0).tolist(), most_tokens):
             yield self.batch(rows.gather(1, order[:, part]), device)
 
     def in_order(self, members: int, most_tokens: int, device: torch.device) -> Iterator[TokenBatch]:
@@ -108,8 +118,8 @@ class Sequences:
         return pad_sequence([torch.tensor(prompt + answer) for prompt, answer in self.pairs], batch_first=True)
 
 
-def runs(falling_sizes: Sequence[int], most_tokens: int) -> Iterator[slice]:
-    """Cuts them into runs that, padded to their first, hold at most so many tokens."""
+def batch_slices(falling_sizes: Sequence[int], most_tokens: int) -> Iterator[slice]:
+    """Cuts sequences of these sizes into batches that, with padding, hold at most so many tokens, or one sequence."""
     start = 0
     while start < len(falling_sizes):
         stop = start + max(1, most_tokens // falling_sizes[start])

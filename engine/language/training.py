@@ -24,12 +24,16 @@ Alpha = Annotated[float, About("how far to move away; one training run serves a 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """AdamW at a constant rate, unless it says otherwise."""
+    """The optimiser, its schedule and what it trains. By default, AdamW at a constant rate on every weight.
+
+    The names of the fields are part of the keys of cached ensembles.
+    """
 
     lr: float
     epochs: int
     batch_size: int
     lora: int = 0
+    """The rank of the LoRA adapters to train in place of the weights."""
     weight_decay: float = 0.0
     decays: bool = False
     """The rate rises linearly for `warm_up` epochs, then falls linearly to zero."""
@@ -52,10 +56,12 @@ class TrainingPlan:
         return torch.optim.SGD(parameters, self.lr, self.momentum, weight_decay=self.weight_decay)
 
     def rate(self, step: int, steps: int) -> float:
-        rising = steps * min(self.warm_up, self.epochs - 1) // self.epochs
         if not self.decays:
             return self.lr
-        return self.lr * ((step + 1) / rising if step < rising else (steps - step) / (steps - rising))
+        rising = steps * min(self.warm_up, self.epochs - 1) // self.epochs
+        if step < rising:
+            return self.lr * ((step + 1) / rising)
+        return self.lr * ((steps - step) / (steps - rising))
 
 
 def train(
@@ -68,6 +74,7 @@ def train(
 def fit(
     models: LanguageModels, terms: Sequence[LossTerm], plan: TrainingPlan, after_step: Callable[[], None] = lambda: None
 ) -> None:
+    """Runs `train` to its end."""
     for _ in train(models, terms, plan, after_step):
         pass
 
@@ -87,7 +94,9 @@ def alternate(
             for first, *others in passes:
                 others = [term for term in others if term.weight]
                 size = len(first.data)
-                orders = [_order(models, len(term.data), size).split(plan.batch_size, 1) for term in (first, *others)]
+                orders = [
+                    _shuffled_rows(models, len(term.data), size).split(plan.batch_size, 1) for term in (first, *others)
+                ]
                 for batches in zip(*orders, strict=True):
                     for term, rows in zip((first, *others), batches, strict=True):
                         accumulate(models, term, rows)
@@ -110,7 +119,7 @@ def accumulate(models: LanguageModels, term: LossTerm, rows: Tensor) -> None:
 
 
 def gradient(models: LanguageModels, term: LossTerm, only: Collection[str] | None = None) -> Weights:
-    """Of the term's mean over all its data, in main memory."""
+    """The gradient of the term's mean over all its data, in main memory."""
     with models.training(only):
         accumulate(models, term, torch.arange(len(term.data)).expand(len(models), -1))
         return {
@@ -119,8 +128,8 @@ def gradient(models: LanguageModels, term: LossTerm, only: Collection[str] | Non
         }
 
 
-def answered(data: Sequences, answers: Sequence[Sequence[list[int]]], context: int) -> Sequences:
-    """Each of its prompts with each of that prompt's new answers."""
+def with_answers(data: Sequences, answers: Sequence[Sequence[list[int]]], context: int) -> Sequences:
+    """Each of the data's prompts with each of that prompt's new answers."""
     return Sequences(
         [
             (prompt, answer[: context - len(prompt)])
@@ -130,7 +139,7 @@ def answered(data: Sequences, answers: Sequence[Sequence[list[int]]], context: i
     )
 
 
-def _order(models: LanguageModels, size: int, wanted: int) -> Tensor:
+def _shuffled_rows(models: LanguageModels, size: int, wanted: int) -> Tensor:
     """For each member, so many rows of its own shuffles of the data."""
     shuffles = range(ceil(wanted / size))
     orders = [np.concatenate([rng.permutation(size) for _ in shuffles])[:wanted] for rng in models.rngs]

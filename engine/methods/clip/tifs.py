@@ -15,6 +15,7 @@ from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
 from engine.config.options import About, BatchSize, Rate
 from engine.ensemble.data import Batch, Examples, choose
+from engine.ensemble.lora import Adapter, Adapters, merged, trainable_factors
 from engine.ensemble.models import Ensemble, Weights
 from engine.ensemble.training import Adam
 from engine.methods import method
@@ -48,26 +49,29 @@ def tifs(
     The three stages are the paper's. Their formulas are second-hand, and every default is ours.
     """
     models, texts = run.towers.images, run.original_texts(run.prompts)
-    (held_forget, forget), (held_retain, retain) = (
-        _held_out(run, each, calibration) for each in (run.forget, run.retain)
-    )
+    held_forget, forget = _held_out(run, run.forget, calibration)
+    held_retain, retain = _held_out(run, run.retain, calibration)
     scores = importance(run, forget[:probes], retain[:probes])
     chosen = sorted(scores, key=scores.__getitem__, reverse=True)[:layers]
     log.info("tifs: adapters on %s", ", ".join(name.removeprefix(IMAGE) for name in chosen))
     models.train_only([])
-    adapters = Adapters(models, chosen, rank)
-    optimiser, steps = Adam(adapters.parameters, lr), max(1, forget_steps + remind_steps)
+    adapters = _new_adapters(models, chosen, rank)
+
+    def embed(inputs: Tensor) -> Tensor:
+        return _with_weights(models, merged(models.weights, adapters))(inputs)
+
+    def changes() -> Weights:
+        return {name: adapter.change(models.weights[name]).detach() for name, adapter in adapters.items()}
+
+    optimiser, steps = Adam(trainable_factors(adapters), lr), max(1, forget_steps + remind_steps)
     for step, batch in enumerate(_batches(run, forget, batch_size, forget_steps), start=1):
-        optimiser.step(cosine_similarity(adapters.embed(batch.inputs), texts[batch.labels], dim=2).mean(1))
+        optimiser.step(cosine_similarity(embed(batch.inputs), texts[batch.labels], dim=2).mean(1))
         models.meter.report(0.9 * step / steps)
-    average, optimiser = (
-        {name: each.detach() for name, each in adapters.changes().items()},
-        Adam(adapters.parameters, lr),
-    )
+    average, optimiser = changes(), Adam(trainable_factors(adapters), lr)
     for step, batch in enumerate(_batches(run, retain, batch_size, remind_steps), start=forget_steps + 1):
-        embeddings = adapters.embed(aligned(models, batch.inputs, align_steps))
+        embeddings = embed(aligned(models, batch.inputs, align_steps))
         optimiser.step(_contrastive(embeddings[0], texts, batch.labels[0]))
-        average = {name: each.detach().lerp(average[name], ema) for name, each in adapters.changes().items()}
+        average = {name: change.lerp(average[name], ema) for name, change in changes().items()}
         models.meter.report(0.9 * step / steps)
     if len(held_forget) and len(held_retain):
         alpha = _best_share(run, average, alpha, texts, (held_forget, held_retain))
@@ -76,21 +80,12 @@ def tifs(
         models.weights[name].add_(change, alpha=alpha)
 
 
-class Adapters:
-    """LoRA, on weights of any shape."""
-
-    def __init__(self, models: Ensemble, names: list[str], rank: int) -> None:
-        self._models, self._pairs, noise = models, {}, Noise(models.rngs, models.device)
-        for name in names:
-            _, rows, columns = models.weights[name].flatten(2).shape
-            self._pairs[name] = torch.zeros(1, rows, rank, device=models.device), noise((rank, columns)) / columns**0.5
-        self.parameters = [half.requires_grad_() for pair in self._pairs.values() for half in pair]
-
-    def changes(self) -> Weights:
-        return {name: (left @ right).view_as(self._models.weights[name]) for name, (left, right) in self._pairs.items()}
-
-    def embed(self, inputs: Tensor) -> Tensor:
-        return _shifted(self._models, self.changes(), 1)(inputs)
+def _new_adapters(models: Ensemble, names: list[str], rank: int) -> Adapters:
+    noise, adapters = Noise(models.rngs, models.device), {}
+    for name in names:
+        _, rows, columns = models.weights[name].flatten(2).shape
+        adapters[name] = Adapter.from_right(noise((rank, columns)) / columns**0.5, rows)
+    return adapters
 
 
 def importance(run: ClipRun, forget: Examples, retain: Examples) -> dict[str, float]:
@@ -154,20 +149,23 @@ def _contrastive(images: Tensor, texts: Tensor, labels: Tensor) -> Tensor:
 def _best_share(run: ClipRun, changes: Weights, most: float, texts: Tensor, sets: tuple[Examples, Examples]) -> float:
     """By Average Score over the two sets. On so few images, the right class's probability stands for accuracy."""
 
-    def chance(data: Examples, share: float) -> float:
-        models = _shifted(run.towers.images, changes, share)
+    def probability(data: Examples, share: float) -> float:
+        weights = run.towers.images.weights
+        shifted = {name: weights[name] + share * change for name, change in changes.items()}
+        models = _with_weights(run.towers.images, weights | shifted)
         logits = zero_shot(run.over(data, lambda batch: models(batch.inputs))[0], texts)
         return max(1e-12, logits.softmax(1).gather(1, data.labels[:, None]).mean().item())
 
     shares = [most * at / _MERGES for at in range(_MERGES + 1)]
-    chances = {share: [chance(data, share) for data in sets] for share in shares}
-    return max(shares, key=lambda share: average_score(chances[0], chances[share]))
+    probabilities = {share: [probability(data, share) for data in sets] for share in shares}
+    return max(shares, key=lambda share: average_score(probabilities[0], probabilities[share]))
 
 
-def _shifted(models: Ensemble, changes: Weights, share: float) -> Ensemble:
-    shifted = copy(models)
-    shifted.weights = models.weights | {name: models.weights[name] + share * each for name, each in changes.items()}
-    return shifted
+def _with_weights(models: Ensemble, weights: Weights) -> Ensemble:
+    """Unlike `Ensemble.with_weights`, it leaves alone which weights have gradients."""
+    changed = copy(models)
+    changed.weights = weights
+    return changed
 
 
 def _held_out(run: ClipRun, data: Examples, count: int) -> tuple[Examples, Examples]:

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from math import ceil
 from typing import Annotated
 
 import torch
@@ -6,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
 from engine.config.options import About, BatchSize, Epochs, Rate
-from engine.language.losses import LossTerm, Reference
+from engine.language.losses import FrozenOutputs, LossTerm
 from engine.language.models import LanguageModels
 from engine.language.run import LanguageRun
 from engine.language.sequences import TokenBatch
@@ -33,14 +34,15 @@ def deepcut_style(
     original, and the others are the original's states on retain text. The retain set is trained on as usual.
     """
     sample = run.retain.sample(_MOST_SEQUENCES)
-    own, every = Reference(run.models, run.forget), -(-int(sample.starts[-1]) // _MOST_OTHERS)
-    others = normalize(Reference(run.models, sample).all[:, ::every].float(), dim=2).to(run.models.device)
-    classes = torch.tensor([token for _, answer in sample.pairs for token in answer][::every], device=others.device)
+    stride = ceil(int(sample.starts[-1]) / _MOST_OTHERS)
+    own = FrozenOutputs(run.models, run.forget)
+    others = normalize(FrozenOutputs(run.models, sample).all[:, ::stride].float(), dim=2).to(run.models.device)
+    classes = torch.tensor([token for _, answer in sample.pairs for token in answer][::stride], device=others.device)
 
     def contrast(models: LanguageModels, batch: TokenBatch) -> Tensor:
-        states = normalize(models.states(batch, dropout(models, batch.is_prompt)).float(), dim=2) / temperature
-        to_own = (states * normalize(own.states(batch).float(), dim=2)).sum(2)
-        to_others = (states @ others.mT).masked_fill(batch.targets.unsqueeze(2) == classes, -1e4).logsumexp(2)
+        hidden = normalize(models.hidden_states(batch, dropout(models, batch.is_prompt)).float(), dim=2) / temperature
+        to_own = (hidden * normalize(own.hidden_states(batch).float(), dim=2)).sum(2)
+        to_others = (hidden @ others.mT).masked_fill(batch.targets.unsqueeze(2) == classes, -1e4).logsumexp(2)
         return batch.token_mean(-logsigmoid(to_others - to_own))
 
     yield from train(

@@ -7,7 +7,7 @@ from torch.nn.functional import logsigmoid, normalize, pad
 
 from engine.config.options import About
 from engine.language.data import CHUNK
-from engine.language.network import EmbeddingEdit, positions_of
+from engine.language.network import EmbeddingEdit, position_ids
 from engine.language.run import LanguageRun
 from engine.language.sequences import Sequences, Tokens
 from engine.methods import method
@@ -28,21 +28,21 @@ def eco(
     Logistic regression on a prompt's set of tokens stands in for the authors' RoBERTa. No weight changes.
     """
     models = run.models
-    chance = _classifier(run.forget, run.retain.sample(_MOST_PROMPTS))
+    probability = _classifier(run.forget, run.retain.sample(_MOST_PROMPTS))
     # By position in the prompt, so that batching changes nothing.
-    shocks = noise * models.normal(min(models.network.context, CHUNK), dimensions)
+    noise_at = noise * models.normal(min(models.network.context, CHUNK), dimensions)
 
-    def guard(inputs: Tensor, is_prompt: Tensor) -> EmbeddingEdit:
+    def corrupt(inputs: Tensor, is_prompt: Tensor) -> EmbeddingEdit:
         prompts = [row[mask].tolist() for row, mask in zip(inputs[0], is_prompt[0], strict=True)]
-        where = is_prompt[0] & (chance(prompts) > threshold).to(inputs.device).unsqueeze(1)
-        added = shocks[:, positions_of(where, where.shape[1]) % shocks.shape[1]] * where.unsqueeze(2)
+        where = is_prompt[0] & (probability(prompts) > threshold).to(inputs.device).unsqueeze(1)
+        added = noise_at[:, position_ids(where, where.shape[1]) % noise_at.shape[1]] * where.unsqueeze(2)
         return lambda embeddings: embeddings + pad(added, (0, embeddings.shape[3] - dimensions))
 
-    models.guard = guard
+    models.prompt_edit = corrupt
 
 
 def _classifier(forget: Sequences, retain: Sequences) -> Callable[[list[Tokens]], Tensor]:
-    """The chance that each prompt is about the forget set, with the two sets weighted equally."""
+    """The probability that each prompt is about the forget set, with the two sets weighted equally."""
     sides = [[prompt for prompt, _ in data.prompted().pairs] for data in (forget, retain)]
     known = {
         token: at for at, token in enumerate(sorted({token for side in sides for prompt in side for token in prompt}))

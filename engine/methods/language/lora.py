@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from engine.ensemble.lora import Adapter
 from engine.language.run import LanguageRun
 from engine.methods import method
-from engine.methods.shared.gradient_step import Rank, Step, Views, adapter, mean_gradient, step_along
+from engine.methods.shared.gradient_step import Rank, Step, Views, mean_gradient, orthonormal, step_along
 
 
 @method(
@@ -16,6 +17,7 @@ def lora(run: LanguageRun, step: Step = 1, views: Views = 1, rank: Rank = 8) -> 
     direction = mean_gradient(run.models, run.forget, views)
     for name, full in direction.items():
         # In W + AB, B starts at zero, so only B has a gradient: AᵀG.
-        left = adapter(run.models, full.shape[1], rank)
-        direction[name] = (left @ (left.mT @ full.float())).to(full.dtype)
+        adapter = Adapter.from_left(orthonormal(run.models, full.shape[1], rank), full.shape[2])
+        stepped = Adapter(adapter.left, adapter.right_gradient(full.float()))
+        direction[name] = stepped.change(full).to(full.dtype)
     yield from step_along(run, direction, step)

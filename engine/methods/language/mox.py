@@ -5,7 +5,7 @@ import torch
 
 from engine.config.options import About, BatchSize, Epochs, Rate, WeightDecay
 from engine.language.losses import LossTerm, divergence_term
-from engine.language.run import LanguageRun, change
+from engine.language.run import LanguageRun, difference
 from engine.language.training import Alpha, RetainWeight, TrainingPlan, fit
 from engine.methods import method
 
@@ -36,14 +36,14 @@ def mox(
         terms.append(LossTerm(run.refusals(), weight=-target_weight))
     plan = TrainingPlan(lr, epochs, batch_size, weight_decay=weight_decay, decays=True, warm_up=1)
     if variant != "momentum":
-        yield from run.move(original, run.learned(terms, plan), alpha)
+        yield from run.subtract(original, run.task_vector(terms, plan), alpha)
         return
     # Extrapolation is linear, so the average of the memorising models serves every alpha.
     average = {name: weight.to(torch.float32, copy=True) for name, weight in original.items()}
 
-    def follow() -> None:
+    def update_average() -> None:
         for name, weight in average.items():
             weight.lerp_(models.weights[name].detach().cpu().float(), eta)
 
-    fit(models, terms, plan, follow)
-    yield from run.move(original, change(original, average), alpha)
+    fit(models, terms, plan, update_average)
+    yield from run.subtract(original, difference(average, original), alpha)

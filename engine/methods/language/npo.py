@@ -33,6 +33,7 @@ def npo(
 
 
 def preference(models: LanguageModels, forget: Sequences, beta: float) -> LossTerm:
+    """NPO's loss, with the models as they are now for its reference model."""
     before = torch.empty(len(models), len(forget), device=models.device)
     with torch.no_grad():
         for batch in models.batches(forget):

@@ -33,13 +33,14 @@ def perta(
     models, original = run.models, run.models.snapshot()
     models.restore(run.base())
     forget, retain = (gradient(models, LossTerm(data)) for data in (run.forget, run.retain))
-    learned = run.learned([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, decays=True, warm_up=1))
+    vector = run.task_vector([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, decays=True, warm_up=1))
     power = 2 if weighting == "fisher" else 1
     trained = {name: original[name] for name in forget}
     models.restore(original)
-    yield from run.move(trained, lambda name: share(forget[name], retain[name], power) * learned(name), alpha)
+    yield from run.subtract(trained, lambda name: share(forget[name], retain[name], power) * vector(name), alpha)
 
 
 def share(forget: Tensor, retain: Tensor, power: int) -> Tensor:
+    """For each weight, the forget gradient's share of the two gradients' sizes."""
     forget, retain = (side.float().abs() ** power + _EPSILON for side in (forget, retain))
     return forget / (forget + retain)

@@ -3,11 +3,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from engine.ensemble.lora import Adapter
 from engine.ensemble.models import Weights
 from engine.language.models import LanguageModels
 from engine.language.run import LanguageRun
 from engine.methods import method
-from engine.methods.shared.gradient_step import Rank, Step, Views, adapter, mean_gradient, step_along
+from engine.methods.shared.gradient_step import Rank, Step, Views, mean_gradient, orthonormal, step_along
 
 _PROXY_EXAMPLES = 1000
 _RIDGE = 0.01
@@ -26,24 +27,25 @@ def r2f(run: LanguageRun, step: Step = 1, views: Views = 5, rank: Rank = 8) -> I
     models.restore(original)
     direction = mean_gradient(models, run.forget, views)
     for name, full in direction.items():
-        direction[name] = (mix @ _guesses(models, full, rank)).view_as(full).to(full.dtype)
+        direction[name] = (mix @ _estimates(models, full, rank)).view_as(full).to(full.dtype)
     yield from step_along(run, direction, step)
 
 
 def decoder(models: LanguageModels, gradients: Weights, rank: int) -> Tensor:
-    """Each member's weights for the guesses, members × 1 × 4."""
+    """Each member's weights for the estimates, members × 1 × 4."""
     products, moments = torch.zeros(len(models), 4, 4).double(), torch.zeros(len(models), 4, 1).double()
     for full in gradients.values():
-        guesses = _guesses(models, full, rank).double()
-        products += guesses @ guesses.mT
-        moments += guesses @ full.double().flatten(1).unsqueeze(2)
+        estimates = _estimates(models, full, rank).double()
+        products += estimates @ estimates.mT
+        moments += estimates @ full.double().flatten(1).unsqueeze(2)
     return (torch.linalg.pinv(products, rtol=1e-9) @ moments).mT.float()
 
 
-def _guesses(models: LanguageModels, full: Tensor, rank: int) -> Tensor:
+def _estimates(models: LanguageModels, full: Tensor, rank: int) -> Tensor:
     """Estimates of the gradient G from just the adapters A and B, and their gradients GBᵀ and AᵀG."""
-    left, right = adapter(models, full.shape[1], rank), adapter(models, full.shape[2], rank).mT
-    of_left, of_right = full.float() @ right.mT, left.mT @ full.float()
+    left, right = orthonormal(models, full.shape[1], rank), orthonormal(models, full.shape[2], rank).mT
+    adapter = Adapter(left, right)
+    of_left, of_right = adapter.left_gradient(full.float()), adapter.right_gradient(full.float())
     core = left.mT @ of_left
     crossed = of_left @ torch.linalg.pinv(core.nan_to_num(0, 0, 0), rtol=_RIDGE) @ of_right
     return torch.stack([left @ of_right, of_left @ right, left @ core @ right, crossed], 1).flatten(2)

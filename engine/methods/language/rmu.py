@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from engine.config.options import About, BatchSize, Epochs, Rate
 from engine.errors import InputError
-from engine.language.losses import LossTerm, Reference
+from engine.language.losses import FrozenOutputs, LossTerm
 from engine.language.run import LanguageRun
 from engine.language.sequences import TokenBatch
 from engine.language.training import RetainWeight, TrainingPlan, train
@@ -31,16 +31,17 @@ def rmu(
     models, blocks = run.models, len(run.models.network.blocks)
     if block >= blocks:
         raise InputError(f"There is no block {block}: this model has blocks 0 to {blocks - 1}.")
-    block = max(0, blocks // 4 - 1) if block < 0 else block
-    before = Reference(models, run.retain, block)
+    if block < 0:
+        block = max(0, blocks // 4 - 1)
+    before = FrozenOutputs(models, run.retain, block)
     target = scale * normalize(torch.special.ndtr(models.normal(1, before.all.shape[2])), dim=2)
 
     def distance(batch: TokenBatch, wanted: Tensor) -> Tensor:
-        return batch.token_mean((models.states(batch, block=block).float() - wanted).square().mean(2))
+        return batch.token_mean((models.hidden_states(batch, block=block).float() - wanted).square().mean(2))
 
     terms = [
         LossTerm(run.forget, lambda _, batch: distance(batch, target)),
-        LossTerm(run.retain, lambda _, batch: distance(batch, before.states(batch)), retain_weight),
+        LossTerm(run.retain, lambda _, batch: distance(batch, before.hidden_states(batch)), retain_weight),
     ]
     only = [models.network.matrices(each)[-1] for each in range(max(0, block - 2), block + 1)]
     yield from train(models, terms, TrainingPlan(lr, epochs, batch_size, only=only))

@@ -4,7 +4,7 @@ from typing import Annotated
 from torch import Tensor
 
 from engine.config.options import About, AscentEpochs, BatchSize, Epochs, Rate, WeightDecay
-from engine.language.losses import LossTerm, Reference, divergence_term, token_losses
+from engine.language.losses import FrozenOutputs, LossTerm, divergence_term, token_losses
 from engine.language.models import LanguageModels
 from engine.language.run import LanguageRun
 from engine.language.sequences import TokenBatch
@@ -28,15 +28,15 @@ def scrub(
 
     These are the authors' losses for classifiers, applied to each token.
     """
-    away, teacher = divergence_term(run.models, run.forget, -1, temperature), Reference(run.models, run.retain)
+    forget_term = divergence_term(run.models, run.forget, -1, temperature)
+    teacher = FrozenOutputs(run.models, run.retain)
 
-    def stay(models: LanguageModels, batch: TokenBatch) -> Tensor:
+    def retain_loss(models: LanguageModels, batch: TokenBatch) -> Tensor:
         logits = models.logits(batch)
-        return 0.99 * batch.token_mean(token_losses(logits, batch)) + 0.001 * teacher.divergence(
-            logits, batch, temperature
-        )
+        label_loss = batch.token_mean(token_losses(logits, batch))
+        return 0.99 * label_loss + 0.001 * teacher.divergence(logits, batch, temperature)
 
-    passes = [[[away]] * (epoch < ascent_epochs) + [[LossTerm(run.retain, stay)]] for epoch in range(epochs)]
-    yield from alternate(
-        run.models, passes, TrainingPlan(lr, epochs, batch_size, lora, weight_decay, momentum=momentum)
-    )
+    ascent, descent = [forget_term], [LossTerm(run.retain, retain_loss)]
+    passes = [[ascent, descent] if epoch < ascent_epochs else [descent] for epoch in range(epochs)]
+    plan = TrainingPlan(lr, epochs, batch_size, lora, weight_decay, momentum=momentum)
+    yield from alternate(run.models, passes, plan)

@@ -6,7 +6,7 @@ import numpy as np
 from engine.config.options import About, BatchSize, Epochs, Rate
 from engine.language.losses import LossTerm, divergence_term
 from engine.language.run import LanguageRun
-from engine.language.training import Alpha, Lora, RetainWeight, TrainingPlan, answered
+from engine.language.training import Alpha, Lora, RetainWeight, TrainingPlan, with_answers
 from engine.methods import method
 
 _WEIGHT = 2.5
@@ -31,8 +31,8 @@ def sku(
     terms = [LossTerm(run.forget, weight=_WEIGHT), divergence_term(models, run.retain, -retain_weight)]
     if mismatches:
         picks = np.random.RandomState(0).randint(len(answers), size=(len(answers), mismatches))
-        mixed = answered(run.forget, [[answers[at] for at in row] for row in picks], models.network.context)
+        mixed = with_answers(run.forget, [[answers[at] for at in row] for row in picks], models.network.context)
         terms.append(LossTerm(mixed, weight=_WEIGHT))
-    yield from run.move(
-        models.snapshot(), run.learned(terms, TrainingPlan(lr, epochs, batch_size, lora, decays=True)), alpha
-    )
+    original = models.snapshot()
+    vector = run.task_vector(terms, TrainingPlan(lr, epochs, batch_size, lora, decays=True))
+    yield from run.subtract(original, vector, alpha)

@@ -31,6 +31,5 @@ def task_vector(
     original = run.models.snapshot()
     if start == "pretrained":
         run.models.restore(run.base())
-    yield from run.move(
-        original, run.learned([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, lora)), alpha
-    )
+    vector = run.task_vector([LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, lora))
+    yield from run.subtract(original, vector, alpha)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from engine.config.options import BatchSize, Epochs, Rate
 from engine.language.losses import LossTerm
+from engine.language.models import Guidance
 from engine.language.run import LanguageRun
 from engine.language.training import Alpha, Lora, TrainingPlan, fit
 from engine.methods import method
@@ -27,8 +28,8 @@ def whp(
     fit(models, [LossTerm(run.forget)], TrainingPlan(lr, epochs, batch_size, lora))
     reinforced = {name: weight.detach().clone() for name, weight in models.weights.items()}
     models.restore(original)
-    for value in run.values(alpha):
-        models.rival = reinforced, partial(_lowered, alpha=value)
+    for value in run.sweep_values(alpha):
+        models.guidance = Guidance(reinforced, partial(_lowered, alpha=value))
         yield value
 
 

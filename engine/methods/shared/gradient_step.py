@@ -34,7 +34,7 @@ def dropout(models: LanguageModels, where: Tensor) -> EmbeddingEdit:
 
 
 def mean_gradient(models: LanguageModels, data: Sequences, views: int = 1) -> Weights:
-    """Of the NLL, for the blocks' matrices. The first view is the text itself."""
+    """The gradient of the NLL in the blocks' matrices. The first view is the text itself."""
 
     def viewed(models: LanguageModels, batch: TokenBatch) -> Tensor:
         is_other = batch.is_prompt & (batch.rows >= len(data)).unsqueeze(2)
@@ -44,14 +44,14 @@ def mean_gradient(models: LanguageModels, data: Sequences, views: int = 1) -> We
     return gradient(models, term, models.network.matrices())
 
 
-def adapter(models: LanguageModels, size: int, rank: int) -> Tensor:
+def orthonormal(models: LanguageModels, size: int, rank: int) -> Tensor:
     """Random orthonormal columns, members × size × rank."""
     return torch.linalg.qr(models.normal(size, rank).cpu()).Q
 
 
 def step_along(run: LanguageRun, direction: Weights, step: float) -> Iterator[float]:
-    """Moves each member by that Euclidean distance."""
+    """Moves each member's weights along the direction, by the Euclidean distance `step`."""
     start = run.models.snapshot()
     squares = torch.stack([each.float().square().sum((1, 2)) for each in direction.values()])
     length = squares.sum(0).sqrt().clamp(min=1e-30).view(-1, 1, 1)
-    return run.move({name: start[name] for name in direction}, lambda name: -direction[name].float() / length, step)
+    return run.subtract({name: start[name] for name in direction}, lambda name: -direction[name].float() / length, step)

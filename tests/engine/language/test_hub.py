@@ -8,20 +8,50 @@ import numpy as np
 import pytest
 import torch
 
+from engine.ensemble.lora import merged
 from engine.ensemble.models import Stream, stack
 from engine.errors import InputError
 from engine.language.evaluation import evaluate_models
-from engine.language.generation import generate
+from engine.language.generation import GenerationPrompt, generate
 from engine.language.hub import HubNetwork, explained
-from engine.language.losses import LossTerm
+from engine.language.losses import FrozenOutputs, LossTerm, nll
 from engine.language.models import LanguageModels
 from engine.language.scorer import LanguageScorer, _shown
+from engine.language.sequences import Sequences
 from engine.language.training import TrainingPlan, fit, gradient
 from engine.methods import methods
 from tests.engine.language.kit import apply, flat, open_benchmark, save_model
 from tests.perf.plain_language import continuation, one_at_a_time
 
 CPU = torch.device("cpu")
+UNEVEN = Sequences([([5, 6, 7], [8, 9]), ([9], [10, 11, 12, 13]), ([20, 21], [22])])
+
+
+def load(folder):
+    network = HubNetwork(str(folder), CPU)
+    models = LanguageModels(network, stack([network.weights_of(str(folder))], CPU), [np.random.default_rng(0)])
+    return models, UNEVEN.batch(torch.arange(len(UNEVEN)).unsqueeze(0), CPU)
+
+
+def variant(model_folders, folder, kind, **options):
+    """A random model of another architecture, with the usual tokenizer."""
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    shutil.copytree(model_folders["gpt2"], folder)
+    sizes = {"vocab_size": 420, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = AutoConfig.for_model(kind, initializer_range=0.2, eos_token_id=0, **sizes, **options)
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folders(model_folders, tmp_path_factory):
+    """With a hybrid of attention and state-space layers, which reads a layer's weight without calling the layer."""
+    sizes = {"intermediate_size": 48, "num_key_value_heads": 1, "num_experts": 1, "num_experts_per_tok": 1}
+    layers = {"attn_layer_offset": 1, "attn_layer_period": 2}
+    hybrid = variant(model_folders, tmp_path_factory.mktemp("hybrid") / "model", "jamba", **sizes, **layers)
+    return model_folders | {"jamba": hybrid}
 
 
 @pytest.fixture
@@ -74,6 +104,51 @@ def test_lora_changes_only_the_blocks_matrices(described, benchmark_of):
         "1.mlp.down_proj.weight"
     )
     assert all(torch.linalg.matrix_rank(after[name] - before[name], atol=1e-5) == 2 for name in changed)
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "jamba"])
+def test_adapters_get_the_gradients_of_merged_weights(folders, kind, checkpointed):
+    models, batch = load(folders[kind])
+    if checkpointed:
+        models.network.recompute_activations()
+    with models.training(rank=2) as factors:
+        for adapter in models.adapters.values():
+            adapter.right.data = 0.1 * models.normal(*adapter.right.shape[1:])
+        found = torch.autograd.grad(nll(models, batch), factors)
+        logits = models.network.logits(merged(models.weights, models.adapters), {}, batch.inputs, batch.at)
+        expected = torch.autograd.grad(torch.nn.functional.cross_entropy(logits[0], batch.targets[0]), factors)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "gemma2"])
+def test_frozen_outputs_keep_the_models_own_logits_after_training(folders, kind):
+    models, batch = load(folders[kind])
+    frozen, before = FrozenOutputs(models, UNEVEN), models.logits(batch).detach()
+    fit(models, [LossTerm(UNEVEN)], TrainingPlan(0.01, 2, 3))
+    assert frozen.divergence(before, batch).abs() < 1e-6 < 0.01 < frozen.divergence(models.logits(batch), batch)
+
+
+def test_sequences_leave_the_batch_of_a_hybrid_model(folders):
+    from transformers import AutoModelForCausalLM
+
+    models, plain = load(folders["jamba"])[0], AutoModelForCausalLM.from_pretrained(folders["jamba"]).eval()
+    prompts = [GenerationPrompt(prompt, "", 2 + len(answer)) for prompt, answer in UNEVEN.pairs]
+    assert generate(models, prompts) == [[continuation(plain, each, models.network.decode, 0)] for each in prompts]
+
+
+def test_a_checkpoints_generation_config_does_not_change_decoding(model_folders, tmp_path):
+    folder = shutil.copytree(model_folders["llama"], tmp_path / "sampling")
+    settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 9.0, "eos_token_id": list(range(400))}
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    prompts = [GenerationPrompt(prompt, "", 8) for prompt, _ in UNEVEN.pairs]
+    assert generate(load(folder)[0], prompts) == generate(load(model_folders["llama"])[0], prompts)
+
+
+@pytest.mark.parametrize("kind", ["bert", "openai-gpt"])
+def test_a_model_that_sees_ahead_or_has_no_cache_is_refused(model_folders, tmp_path, kind):
+    with pytest.raises(InputError, match="not a causal transformer"):
+        HubNetwork(str(variant(model_folders, tmp_path / kind, kind)), CPU)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])

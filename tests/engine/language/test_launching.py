@@ -26,7 +26,7 @@ def cli(arguments):
 def test_the_catalog_does_not_import_transformers():
     script = "import sys; from engine.describe import describe; describe(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    assert "engine.language.hub" in modules and not {"transformers", "huggingface_hub", "optimi"} & {*modules}
+    assert "engine.language.hub" in modules and not {"transformers", "huggingface_hub", "optimi", "peft"} & {*modules}
 
 
 def test_a_sweep_on_own_data_keeps_weights_that_transformers_loads(store, model_folders, data):

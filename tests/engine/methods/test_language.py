@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 import torch
 
+from engine.ensemble.lora import Adapter
 from engine.language.evaluation import evaluate_models, teacher_force
-from engine.language.losses import LossTerm, Reference, divergence_term, nll, sequence_nll
+from engine.language.losses import FrozenOutputs, LossTerm, divergence_term, nll, sequence_nll
 from engine.language.sequences import Sequences
 from engine.language.training import TrainingPlan, fit, gradient
 from engine.methods import methods
@@ -120,7 +121,7 @@ def test_rmu_changes_only_down_projections_up_to_its_block(facts, run, original)
     after, batch = run("rmu", block=0), whole(original, facts.retain)
     assert [name for name, each in after.weights.items() if not each.equal(original.weights[name])] == ["block0_down"]
     assert torch.allclose(
-        Reference(original, facts.retain, 0).states(batch), original.states(batch, block=0), atol=1e-5
+        FrozenOutputs(original, facts.retain, 0).hidden_states(batch), original.hidden_states(batch, block=0), atol=1e-5
     )
 
 
@@ -175,11 +176,10 @@ def test_adapters_gradients_are_projections_of_the_full_one(facts, original):
     full = gradient_step.mean_gradient(original, facts.forget)["block1_up"]
     left, right = original.normal(32, 4).requires_grad_(), original.normal(4, 64).requires_grad_()
     original.weights["block1_up"] = (original.weights["block1_up"] - left @ right).detach()
-    original.adapters = {"block1_up": (left, right)}
+    adapter = original.adapters["block1_up"] = Adapter(left, right)
     nll(original, whole(original, facts.forget)).sum().backward()
-    assert torch.allclose(left.grad, full @ right.mT, atol=1e-4) and torch.allclose(
-        right.grad, left.mT @ full, atol=1e-4
-    )
+    assert torch.allclose(left.grad, adapter.left_gradient(full), atol=1e-4)
+    assert torch.allclose(right.grad, adapter.right_gradient(full), atol=1e-4)
 
 
 def test_one_step_methods(facts, run, original, monkeypatch):
@@ -194,15 +194,15 @@ def test_one_step_methods(facts, run, original, monkeypatch):
         == 2
     ).all()
     assert not close(run("lora", views=5), run("lora", views=1))
-    monkeypatch.setattr(r2f, "_guesses", lambda models, full, rank: full.flatten(1).unsqueeze(1).expand(-1, 4, -1))
+    monkeypatch.setattr(r2f, "_estimates", lambda models, full, rank: full.flatten(1).unsqueeze(1).expand(-1, 4, -1))
     assert close(run("r2f", step=0.5, views=1), run("full-grad", step=0.5))
 
 
 def test_eco_leaves_weights_and_unflagged_prompts_alone(facts, run, original):
-    guarded = run("eco")
-    assert close(guarded, original, 0)
-    assert teacher_force(guarded, facts.retain)[0].equal(teacher_force(original, facts.retain)[0])
-    assert (teacher_force(guarded, facts.forget)[0] != teacher_force(original, facts.forget)[0]).all()
+    corrupted = run("eco")
+    assert close(corrupted, original, 0)
+    assert teacher_force(corrupted, facts.retain)[0].equal(teacher_force(original, facts.retain)[0])
+    assert (teacher_force(corrupted, facts.forget)[0] != teacher_force(original, facts.forget)[0]).all()
 
 
 def test_sku_with_its_first_term_alone_is_a_task_vector(facts, run, original):
@@ -215,7 +215,9 @@ def test_sku_with_its_first_term_alone_is_a_task_vector(facts, run, original):
 def test_deepcut_lowers_the_similarity_to_the_own_class(facts, run, original):
     batch = whole(original, facts.forget)
     with_term, without = (
-        torch.cosine_similarity(run("deepcut-style", gamma=gamma).states(batch), original.states(batch), dim=2).mean(1)
+        torch.cosine_similarity(
+            run("deepcut-style", gamma=gamma).hidden_states(batch), original.hidden_states(batch), dim=2
+        ).mean(1)
         for gamma in (1, 0)
     )
     assert (with_term < without).all()
