@@ -6,8 +6,10 @@ import shutil
 import socket
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -17,7 +19,6 @@ import duckdb
 from store.db.connection import Attacher
 from store.db.connection import Connection as Connection
 from store.db.lock import StoreLock
-from store.db.published import install_published, published_fingerprint
 from store.errors import StoreError
 from store.files import default_home, identity, write_whole
 
@@ -25,6 +26,7 @@ Topic = Literal["results", "jobs"]
 
 MIGRATIONS = (Path(__file__).with_name("schema.sql"), Path(__file__).with_name("schema_2.sql"))
 """Script n takes a store from version n to n + 1."""
+PUBLISHED = Path(__file__).with_name("published.json")
 
 HOST_LEASE_SECONDS = 120
 
@@ -110,7 +112,7 @@ class Store:
         if self.path.exists():
             with self._attacher.attached(self.path, read_only) as connection:
                 [(version, published)] = connection.execute("SELECT version, published FROM meta").fetchall()
-                if (version, published) == (len(MIGRATIONS), published_fingerprint()):
+                if (version, published) == (len(MIGRATIONS), _published_fingerprint()):
                     yield connection
                     return
         if version > len(MIGRATIONS):
@@ -142,13 +144,16 @@ class Store:
         return Path(self._upgraded_copy[1].name, self.path.name)
 
     def _migrate(self, path: Path, version: int) -> None:
+        # Imported here so that commands which read no results start sooner.
+        from store.db.published import install_published
+
         with self._attacher.attached(path, read_only=False) as connection:
             connection.begin()
             for script in MIGRATIONS[version:]:
                 connection.execute(script.read_text("utf-8"))
-            install_published(connection)
+            install_published(connection, PUBLISHED)
             connection.execute("DELETE FROM meta")
-            connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), published_fingerprint()])
+            connection.execute("INSERT INTO meta VALUES (?, ?)", [len(MIGRATIONS), _published_fingerprint()])
             connection.commit()
             connection.execute("CHECKPOINT")
 
@@ -160,3 +165,9 @@ def _read_word(path: Path) -> str:
             return file.read(300).strip()
     except OSError:
         return ""
+
+
+@cache
+def _published_fingerprint() -> str:
+    """A store that holds another fingerprint has outdated published results."""
+    return f"{zlib.crc32(PUBLISHED.read_bytes()):08x}"
