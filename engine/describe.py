@@ -6,20 +6,22 @@ from dataclasses import asdict
 
 import torch
 
-from engine.classifier.metrics import EXTRAS
 from engine.config.catalog import Catalog
+from engine.config.families import families
+from engine.family.metric import metrics_of
 from engine.methods import methods
-from engine.tasks import every_task
+from engine.tasks import tasks
 
 
 def describe() -> Catalog:
     gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    infos = [task.info for task in every_task().values()]
+    infos = [task.info for task in tasks().values()]
+    metrics = [metric.info for family in families() for metric in metrics_of(family).values()]
     return Catalog(
-        tasks=tuple(sorted(infos, key=lambda task: (not task.takes_seconds, not task.is_classifier))),
+        tasks=tuple(sorted(infos, key=lambda task: (not task.takes_seconds, not task.has_quick_mode))),
         methods=tuple(method.info for method in methods().values()),
         gpus=tuple(f"GPU-{torch.cuda.get_device_properties(index).uuid}" for index in gpus),
-        metrics=tuple(extra.info for extra in EXTRAS.values()),
+        metrics=tuple(metric for metric in metrics if metric.is_on_request or metric.needs),
     )
 
 

@@ -26,7 +26,7 @@ class Download:
 
 @dataclass(frozen=True)
 class Downloader:
-    """Where data is kept, and who hears of the progress."""
+    """Fetches files into `folder`. It also holds the cache for what is decoded from them, and reports progress."""
 
     folder: Path
     cache: Cache = field(default_factory=Cache)
@@ -59,6 +59,19 @@ class Downloader:
         except ValueError:
             raise InputError(f"{shown} came with the wrong checksum, and was discarded. {remedy}") from None
         return path
+
+
+class NotDownloaded(Exception):
+    pass
+
+
+class OfflineDownloader(Downloader):
+    """Gives only the files that are already here."""
+
+    def fetch(self, download: Download, shows_progress: bool = True) -> Path:
+        if not self.has(download):
+            raise NotDownloaded
+        return super().fetch(download)
 
 
 @dataclass

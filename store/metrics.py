@@ -4,8 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-AVERAGE_SCORE = "avg_score"
-
 
 class Direction(StrEnum):
     """Which values of a metric are better."""
@@ -115,7 +113,7 @@ _FORGETTING, _UTILITY, _OTHER = Kind
 KNOWN = {metric.key: metric for metric in (
     Metric("klom", "KLoM", "", _LOWER, _FORGETTING,
            "Distance from retraining: the mean of the three splits' 95th percentiles"),
-    Metric(AVERAGE_SCORE, "Average score", "", _HIGHER, _OTHER,
+    Metric("avg_score", "Average score", "", _HIGHER, _OTHER,
            "Accuracy removed on the target and kept on the other data sets, averaged", companion="acc_forget"),
     Metric("acc_forget", "Forget acc", "%", _RETRAIN, _FORGETTING, "Accuracy on the forget set"),
     Metric("acc_retain", "Retain acc", "%", _HIGHER, _UTILITY, "Accuracy on the retain set"),

@@ -1,9 +1,15 @@
+import re
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from tests.helpers import ROOT, cli_command
+
+PACKAGES = ("engine", "store", "tui")
 
 
 def imported_by(script):
@@ -45,3 +51,21 @@ def test_quick_commands_import_neither_torch_nor_textual(request, arguments, als
     log = subprocess.run(**command, capture_output=True, text=True, check=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in modules and not {"torch", "textual", *also_not} & modules
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    graph = grimp.build_graph(*PACKAGES, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) > 200
+
+
+def test_no_two_classes_share_a_name():
+    sources = (path.read_text() for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
+    names = Counter(name for source in sources for name in re.findall(r"^class ([A-Z]\w*)", source, re.M))
+    assert len(names) > 100 and not [name for name, count in names.items() if count > 1]
+
+
+def test_a_familys_rules_need_no_torch():
+    script = "from engine.config.families import *\nassert len([rules_of(each) for each in families()]) >= 3"
+    assert "torch" not in imported_by(script)

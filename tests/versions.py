@@ -17,8 +17,9 @@ from engine.config.request import make_request
 from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.spec import KeepWeights
+from engine.family.task import Resources
 from engine.methods import methods, versions
-from engine.registry import open_any_benchmark, open_scorer
+from engine.registry import task_of
 from tests.engine.classifier.kit import CATALOG, images
 from tests.engine.clip.kit import SHORT, options_for, save_clip, write_data
 from tests.engine.language.kit import FACTS, save_model
@@ -73,7 +74,8 @@ def _problem(name):
         save_clip(write_data(folder) / "vit", "vit", steps=50)
         task, options = "clip", options_for(folder, "vit") | {"forget": "class:cat", "datasets": "none"}
     request = make_request(CATALOG, task, "do-nothing", **options)
-    scorer = open_scorer(open_any_benchmark(request, Downloader(folder), torch.device("cpu"), None), request, ())
+    benchmark = task_of(request).open(request, Resources(Downloader(folder), torch.device("cpu")))
+    scorer = task_of(request).scorer(benchmark, request, ())
     return request, scorer, _margins(scorer.originals())
 
 

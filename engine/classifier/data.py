@@ -10,36 +10,35 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from engine.classifier.setup import TrainingSetup
 from engine.downloads import Downloader
 from engine.ensemble.data import Examples
 from engine.ensemble.models import seeded
 from engine.ensemble.pixels import Pixels
 from engine.errors import InputError
+from engine.images.arrays import balanced, checked_inputs, checked_labels
 from engine.images.files import stamp
 from engine.images.listing import Labelled
 from engine.images.readers import read_data
-from engine.tasks import Task
 
 Parts = tuple[Examples, Examples]
 
 _TRAIN_PER_VALIDATION = 5
 _SLOW_SECONDS = 1.0
-_CHANNELS = (1, 3)
 
 log = logging.getLogger(__name__)
 
 
-def from_files(task: Task, path: Path, downloader: Downloader) -> Parts:
+def from_files(setup: TrainingSetup, path: Path, downloader: Downloader) -> Parts:
     """Data that is slow to decode is kept in the cache."""
-    key, start = f"{task.name}/data/{stamp(path)}", time.perf_counter()
+    key, start = f"{setup.name}/data/{stamp(path)}", time.perf_counter()
     with downloader.cache.hold(key, str(path), lambda: downloader.report("waiting for data", 0)):
         if entry := downloader.cache.load(key, "decoded", [0]).get(0):
             parts = [(entry[f"x{at}"].numpy(), entry[f"y{at}"].numpy()) for at in range(2)]
-            return _checked(task, parts, path.name)
+            return _checked(setup, parts, path.name)
         train, val = _checked(
-            task, read_data(path, lambda share: downloader.report("reading images", share)), path.name
+            setup, read_data(path, lambda share: downloader.report("reading images", share)), path.name
         )
         if time.perf_counter() - start > _SLOW_SECONDS:
             downloader.cache.check_room(train.inputs.nbytes + val.inputs.nbytes)
@@ -50,7 +49,7 @@ def from_files(task: Task, path: Path, downloader: Downloader) -> Parts:
     return train, val
 
 
-def from_function(task: Task, function: Callable[[], Any]) -> Parts:
+def from_function(setup: TrainingSetup, function: Callable[[], Any]) -> Parts:
     """It is seeded, so that a random split or transform gives the same data each time."""
     random.seed(0)
     np.random.seed(0)
@@ -65,7 +64,7 @@ def from_function(task: Task, function: Callable[[], Any]) -> Parts:
             f"{function.__name__} must return (train, validation): each a Dataset of (input, label) pairs "
             "with inputs of one shape, or a pair of arrays (inputs, labels)."
         )
-    return _checked(task, parts, function.__name__)
+    return _checked(setup, parts, function.__name__)
 
 
 def subset(parts: Parts, size: int) -> Parts:
@@ -78,15 +77,6 @@ def subset(parts: Parts, size: int) -> Parts:
 
 def _balanced(examples: Examples, size: int) -> torch.Tensor:
     return torch.from_numpy(balanced(examples.labels.numpy(), size))
-
-
-def balanced(labels: NDArray[np.int64], size: int) -> NDArray[np.int64]:
-    """Always the same positions, with each class in proportion and none left out."""
-    order = np.random.RandomState(0).permutation(len(labels))
-    labels, depth = labels[order], np.empty(len(labels))
-    for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-        depth[labels == label] = np.arange(count) / count
-    return np.sort(order[np.argsort(depth, kind="stable")[:size]])
 
 
 def _arrays(part: Any) -> Labelled:
@@ -103,9 +93,9 @@ def _array(values: Any) -> Any:
     return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
 
 
-def _checked(task: Task, parts: list[Labelled], name: str) -> Parts:
+def _checked(setup: TrainingSetup, parts: list[Labelled], name: str) -> Parts:
     train, *rest = (
-        Examples(checked_inputs(inputs, name), checked_labels(labels, len(inputs), name, task.classes, task.name))
+        Examples(checked_inputs(inputs, name), checked_labels(labels, len(inputs), name, setup.classes, setup.name))
         for inputs, labels in parts
     )
     if rest:
@@ -120,47 +110,19 @@ def _checked(task: Task, parts: list[Labelled], name: str) -> Parts:
     highest = max(1, *present, int(val.labels.max()))
     if (absent := next((label for label in range(highest + 1) if label not in present), None)) is not None:
         raise InputError(f"{name} has no training example of class {absent}. Labels must run from 0 without gaps.")
-    pixels = _pixels(task, train.inputs, name)
+    pixels = _pixels(setup, train.inputs, name)
     return replace(train, pixels=pixels), replace(val, pixels=pixels)
 
 
-def checked_inputs(inputs: Any, name: str) -> torch.Tensor:
-    """uint8 images with the channels last, or else float32 as the model takes it."""
-    if inputs.dtype.kind not in "buif" or inputs.ndim < 2 or not inputs.size:
-        raise InputError(f"The inputs of {name} are {inputs.dtype} of shape {inputs.shape}, not examples × numbers.")
-    if inputs.dtype.kind in "ui" and inputs.ndim in (3, 4) and 0 <= inputs.min() <= inputs.max() <= 255:
-        if inputs.ndim == 3:
-            inputs = inputs[..., None]
-        elif inputs.shape[3] not in _CHANNELS:
-            inputs = inputs.transpose(0, 2, 3, 1)
-        if inputs.shape[3] not in _CHANNELS:
-            raise InputError(f"The images of {name} must have 1 or 3 channels. Save other data as floats.")
-        return torch.from_numpy(np.require(inputs, np.uint8, ["C", "W"]))
-    if not np.isfinite(inputs).all():
-        raise InputError(f"The inputs of {name} hold a NaN or an infinity.")
-    return torch.from_numpy(np.require(inputs, np.float32, ["C", "W"]))
-
-
-def checked_labels(labels: Any, count: int, name: str, classes: int = 0, task: str = "") -> torch.Tensor:
-    if labels.dtype.kind not in "buif" or labels.size != count:
-        found = f"{labels.dtype} of shape {labels.shape}"
-        raise InputError(f"{name} needs one whole-number label for each of {count:,} inputs, but has {found}.")
-    labels, most = labels.ravel(), classes or 2**31
-    for label in labels[(labels < 0) | (labels >= most) | (labels != labels // 1)][:1]:
-        allowed = f"0 to {most - 1} in {task}" if classes else "0 upwards"
-        raise InputError(f"{name} has the label {label:g}, but labels are whole numbers from {allowed}.")
-    return torch.from_numpy(labels.astype(np.int64))
-
-
-def _pixels(task: Task, inputs: torch.Tensor, name: str) -> Pixels | None:
-    if task.images:
-        side = task.images.side
+def _pixels(setup: TrainingSetup, inputs: torch.Tensor, name: str) -> Pixels | None:
+    if setup.images:
+        side = setup.images.side
         if inputs.dtype != torch.uint8 or inputs.shape[1:] != (side, side, 3):
             found = f"{str(inputs.dtype).removeprefix('torch.')} of shape {tuple(inputs.shape[1:])}"
             raise InputError(
-                f"{task.name} takes {side}×{side} RGB uint8 images, but {name} holds {found}. Use the custom task."
+                f"{setup.name} takes {side}×{side} RGB uint8 images, but {name} holds {found}. Use the custom task."
             )
-        return task.images.pixels
+        return setup.images.pixels
     if inputs.dtype != torch.uint8:
         return None
     levels = np.arange(256) / 255

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +13,10 @@ from torch import Tensor
 
 from engine.classifier.benchmark import ClassifierBenchmark
 from engine.classifier.data import from_files
+from engine.classifier.setup import TrainingSetup
 from engine.config.forget_sets import ForgetSet
 from engine.config.index_files import read_indices
-from engine.config.request import QUICK_MODELS, Request, Setting
+from engine.config.request import QUICK_MODELS, Request
 from engine.digest import digest
 from engine.downloads import Download, Downloader
 from engine.ensemble.architecture import fitting_weights
@@ -24,8 +24,7 @@ from engine.ensemble.data import Examples
 from engine.ensemble.models import Stream, Weights
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError
-from engine.methods import Method
-from engine.tasks import Task
+from engine.family.method import Trial
 
 WITH_CHECKPOINTS = "royrin/KLOM-models"
 WITH_MARGINS = "easydub/EasyDUB-dataset"
@@ -49,7 +48,9 @@ class Release:
         return self.copy / name
 
 
-def open_published(task: Task, request: Request, downloader: Downloader, device: torch.device) -> ClassifierBenchmark:
+def open_published(
+    setup: TrainingSetup, request: Request, downloader: Downloader, device: torch.device
+) -> ClassifierBenchmark:
     if request.forget.kind != "set":
         raise InputError(
             "easydub has oracles only for its published forget sets, such as set:2. For others, use cifar10."
@@ -66,17 +67,22 @@ def open_published(task: Task, request: Request, downloader: Downloader, device:
                 f"{WITH_MARGINS} gives margins alone, so only do-nothing runs on it. Methods need {WITH_CHECKPOINTS}."
             )
         return MarginsBenchmark(
-            replace(task, variant=("margins",)), request.forget, Release(WITH_MARGINS, copy, downloader), device
+            replace(setup, variant=("margins",)), request.forget, Release(WITH_MARGINS, copy, downloader), device
         )
     return CheckpointsBenchmark(
-        task, request.forget, Release(WITH_CHECKPOINTS, copy, downloader), device, request.group_size, request.precision
+        setup,
+        request.forget,
+        Release(WITH_CHECKPOINTS, copy, downloader),
+        device,
+        request.group_size,
+        request.precision,
     )
 
 
 class PublishedBenchmark(ClassifierBenchmark):
     def __init__(
         self,
-        task: Task,
+        setup: TrainingSetup,
         forget: ForgetSet,
         release: Release,
         device: torch.device,
@@ -84,7 +90,7 @@ class PublishedBenchmark(ClassifierBenchmark):
         precision: str = "float32",
     ) -> None:
         super().__init__(
-            task, forget, release.downloader.cache, device, 1, group_size, release.downloader.report, precision
+            setup, forget, release.downloader.cache, device, 1, group_size, release.downloader.report, precision
         )
         self._release, self._number = release, forget.values[0]
 
@@ -96,7 +102,7 @@ class PublishedBenchmark(ClassifierBenchmark):
         )
 
     def _outputs(self, margins: Tensor, trained_on: int) -> Outputs:
-        passes = torch.full((len(margins),), self.task.recipe.passes(trained_on))
+        passes = torch.full((len(margins),), self.setup.recipe.passes(trained_on))
         return Outputs(margins.float(), None, passes, torch.full((len(margins),), torch.nan))
 
 
@@ -104,21 +110,27 @@ class CheckpointsBenchmark(PublishedBenchmark):
     """Originals are checkpoints, and oracles margins."""
 
     def __init__(
-        self, task: Task, forget: ForgetSet, release: Release, device: torch.device, group_size: int, precision: str
+        self,
+        setup: TrainingSetup,
+        forget: ForgetSet,
+        release: Release,
+        device: torch.device,
+        group_size: int,
+        precision: str,
     ) -> None:
-        assert task.images is not None
+        assert setup.images is not None
         beside = sorted(release.copy.glob("cifar*")) if release.copy else []
-        path = beside[0] if beside else release.downloader.fetch(task.images.download)
-        train, val = from_files(task, path, release.downloader)
+        path = beside[0] if beside else release.downloader.fetch(setup.images.download)
+        train, val = from_files(setup, path, release.downloader)
         if train.labels[: len(OFFICIAL_LABELS)].tolist() != OFFICIAL_LABELS:
             raise InputError(
                 f"{path} is not in the official CIFAR-10 order, which the published indices and margins follow."
             )
-        super().__init__(replace(task, load=lambda: (train, val)), forget, release, device, group_size, precision)
+        super().__init__(replace(setup, load=lambda: (train, val)), forget, release, device, group_size, precision)
         self._task_key = digest(self._task_key, release.name, zlib.crc32(self._checkpoint(0).read_bytes()))
 
     @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str:  # type: ignore[override]
         return digest(super().fingerprint, zlib.crc32(self._oracle_margins.numpy().data))
 
     def oracles(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
@@ -171,14 +183,15 @@ class MarginsBenchmark(PublishedBenchmark):
 
     knows_examples = False
 
-    def __init__(self, task: Task, forget: ForgetSet, release: Release, device: torch.device) -> None:
+    def __init__(self, setup: TrainingSetup, forget: ForgetSet, release: Release, device: torch.device) -> None:
         self._release = release
         first = [self._margins(f"pretrain/{split}", 0) for split in ("retain", "val")]
         train, val = (Examples(part.unsqueeze(1), torch.zeros(len(part), dtype=torch.long)) for part in first)
-        super().__init__(replace(task, load=lambda: (train, val)), forget, release, device)
+        super().__init__(replace(setup, load=lambda: (train, val)), forget, release, device)
+        self.replica_data = None
 
     @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str:  # type: ignore[override]
         return digest(super().fingerprint, self._margins(f"oracle/forget_{self._number}/val", 0).tolist())
 
     def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
@@ -191,11 +204,9 @@ class MarginsBenchmark(PublishedBenchmark):
         listed = torch.from_numpy(np.load(self._release.file(self._indices_file)).ravel().astype(np.int64))
         return self._assembled("oracles", count, folders | {f"oracle/forget_{self._number}/forget": listed})
 
-    def unlearned(
-        self, method: Method, setting: Setting, seed: int, count: int, quick: bool, *_: Any, **__: Any
-    ) -> Outputs:
-        outputs = self.originals(QUICK_MODELS if quick else count)
-        return replace(outputs.on(self._positions(quick)), passes=torch.zeros_like(outputs.passes))
+    def unlearned(self, trial: Trial, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        outputs = self.aligned(self.originals(QUICK_MODELS if trial.quick else trial.models), trial.quick)
+        return replace(outputs, passes=torch.zeros_like(outputs.passes))
 
     @property
     def _indices_file(self) -> str:
@@ -205,14 +216,14 @@ class MarginsBenchmark(PublishedBenchmark):
         return self._read_forget_set(self._indices_file)
 
     def _assembled(self, label: str, count: int, folders: dict[str, Tensor]) -> Outputs:
-        if (label, count) not in self._known:
+        if (label, count) not in self._known_outputs:
             margins = torch.empty(count, len(self.examples))
             for member in range(count):
                 self.builder.report(f"reading {label}", member / count)
                 for folder, positions in folders.items():
                     margins[member, positions] = self._margins(folder, member, len(positions))
-            self._known[label, count] = self._outputs(margins, len(self.splits["retain"]))
-        return self._known[label, count]
+            self._known_outputs[label, count] = self._outputs(margins, len(self.splits["retain"]))
+        return self._known_outputs[label, count]
 
     def _margins(self, folder: str, member: int, size: int = 0) -> Tensor:
         path = self._release.file(f"margins/cifar10/{folder}/resnet9/id_{member}_epoch_23.npy", shows_progress=False)

@@ -9,13 +9,13 @@ from math import ceil
 import torch
 from torch import nn
 
-from engine.classifier.precision import resolve
-from engine.config.request import Setting
+from engine.classifier.run import ClassifierRun
+from engine.classifier.setup import TrainingSetup
+from engine.config.options import Setting
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Meter, Stream, initial_weights, member_rngs, stack
 from engine.ensemble.training import Sgd, finish, fit_labels
-from engine.methods import ClassifierRun, Method
-from engine.tasks import Task
+from engine.family.method import Method
 
 _TRIAL_SECONDS = 0.5
 _TRIAL_EXAMPLES = 256
@@ -28,7 +28,7 @@ class _Enough(Exception):
 
 @dataclass(frozen=True)
 class Workload:
-    task: Task
+    setup: TrainingSetup
     sample: Examples
     """Any examples of the right shape, on the device."""
     forget: int
@@ -44,15 +44,15 @@ class Workload:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return sum(weight.nbytes for weight in self.task.build().state_dict().values())
+        return sum(weight.nbytes for weight in self.setup.build().state_dict().values())
 
     @cached_property
     def seconds_per_pass(self) -> float:
         """For one member and one example sent forward, from a few steps of the recipe."""
-        device, size = self.sample.device, self.task.recipe.batch_size
+        device, size = self.sample.device, self.setup.recipe.batch_size
         size = min(size, _LARGEST_CPU_BATCH) if device.type == "cpu" else size
-        models = _fresh(self.task, self.group_size, device, resolve(self.precision, self.task, device))
-        optimiser = Sgd(models.parameters, 0.0, self.task.recipe.momentum)
+        models = _fresh(self.setup, self.group_size, device, self.setup.precision_on(device, self.precision))
+        optimiser = Sgd(models.parameters, 0.0, self.setup.recipe.momentum)
         positions = (torch.arange(size, device=device) % len(self.sample)).expand(len(models), -1)
         times: list[float] = []
         while len(times) < 2 or sum(times[1:]) < _TRIAL_SECONDS:
@@ -64,11 +64,11 @@ class Workload:
 
     def method_passes(self, method: Method, setting: Setting) -> float:
         """For one member. The count does not depend on the model, so a tiny one runs on a share of the examples."""
-        classes, scale = self.task.classes, max(1, (self.forget + self.retain) / _TRIAL_EXAMPLES)
+        classes, scale = self.setup.classes, max(1, (self.forget + self.retain) / _TRIAL_EXAMPLES)
         tiny = replace(
-            self.task,
+            self.setup,
             build=lambda: nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, classes)),
-            recipe=replace(self.task.recipe, augment=False),
+            recipe=replace(self.setup.recipe, augment=False),
         )
         sizes = ceil(self.forget / scale), ceil(self.retain / scale)
         forget, retain = (Examples(torch.rand(size, 2), torch.zeros(size, dtype=torch.long)) for size in sizes)
@@ -80,12 +80,12 @@ class Workload:
 
         models.meter = meter = Meter(stop_in_time)
         with suppress(_Enough):
-            run = ClassifierRun(models, forget, retain, tiny, (0,), torch.zeros(sum(sizes), classes))
+            run = ClassifierRun(models, forget, retain, (0,), tiny, torch.zeros(sum(sizes), classes))
             finish(method.states(run, setting))
         return (1 if "labels" in method.info.needs else scale) * meter.passes / (meter.share or 1)
 
 
-def _fresh(task: Task, count: int, device: torch.device, precision: str = "float32") -> Ensemble:
+def _fresh(setup: TrainingSetup, count: int, device: torch.device, precision: str = "float32") -> Ensemble:
     rngs = member_rngs(Stream.METHOD, range(count), draw=0)
-    weights = stack(initial_weights(task.build, rngs), device)
-    return Ensemble(task.build().to(device), weights, rngs, precision=precision)
+    weights = stack(initial_weights(setup.build, rngs), device)
+    return Ensemble(setup.build().to(device), weights, rngs, precision=precision)

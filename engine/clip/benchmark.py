@@ -1,6 +1,6 @@
 """Pretrained CLIP with classes to forget, the sets that it is scored on, and methods applied to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -10,29 +10,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.classifier.data import balanced
-from engine.clip import options as asked
 from engine.clip.data import DataSet, ImageSubset, Positions
 from engine.clip.encoder import Encoder
 from engine.clip.feature_cache import FeatureCache
+from engine.clip.names import chosen_classes, class_words, data_sets, metric_key
 from engine.clip.network import ClipFunction, ClipNetwork
-from engine.clip.options import value_of
+from engine.clip.options import CLIP_MODEL, PROMPT, RETAIN, SHOTS, TESTS, value_of
+from engine.clip.rules import RULES
 from engine.clip.run import ClipRun
 from engine.clip.towers import Towers, zero_shot
-from engine.config.options import file_versions
-from engine.config.request import Request, Setting
+from engine.config.request import Request
 from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.builder import Builder
 from engine.ensemble.cache import Entry
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Meter, Stream, member_rngs, stack
-from engine.ensemble.spec import EnsembleSpec, Evaluation, KeepWeights
+from engine.ensemble.precision import choose_precision
+from engine.ensemble.spec import Evaluation, Outputs
 from engine.errors import InputError
+from engine.family.benchmark import Benchmark
+from engine.family.method import Trial
+from engine.images.arrays import balanced
 from engine.images.listing import MOST_BYTES
-from engine.methods import Method
 from engine.scoring.klom import margins
-from engine.tasks import Recipe, Task
 
 _REVISION = 1
 """Raise it when a change of code alters weights or scores: it keys the cache and the benchmarks."""
@@ -40,21 +41,24 @@ _METHODS_SHARE = 0.7
 """Of a run's progress bar. Scoring takes the rest."""
 
 
-class ClipBenchmark:
+class ClipBenchmark(Benchmark):
+    """Its outputs have the test images of the target's data set, and then those of each other data set."""
+
     def __init__(self, request: Request, downloader: Downloader, device: torch.device) -> None:
-        options, self.device, self.label = request.task_options, device, request.task_label
-        self.precision = "float32" if request.precision == "auto" else request.precision
+        options = request.task_options
+        self.task_name, self.label, self.device = request.task, RULES.label(request.task, options), device
+        self.precision = choose_precision(request.precision, device, gains=lambda: False, may_emulate=True)
         self.builder = Builder(downloader.cache, 1, 1, 0, downloader.report)
-        self._words, self._prompt = request.forget.label, value_of(asked.PROMPT, options)
+        self.forget_label, self._prompt = request.forget.label, value_of(PROMPT, options)
         downloader = replace(downloader, report=self._report)
-        feature_cache, model = FeatureCache(downloader.cache, device, self._report), value_of(asked.CLIP_MODEL, options)
-        target, others = asked.data_sets(options)
-        retain, most = asked.class_words(value_of(asked.RETAIN, options)), int(value_of(asked.TESTS, options))
+        feature_cache, model = FeatureCache(downloader.cache, device, self._report), value_of(CLIP_MODEL, options)
+        target, others = data_sets(options)
+        retain, most = class_words(value_of(RETAIN, options)), int(value_of(TESTS, options))
         with closing(DataSet(target, downloader, feature_cache, tests_only=False)) as data:
             self.data = data
-            chosen = asked.chosen_classes(asked.class_words(request.forget.words), retain, data.names, data.folders)
+            chosen = chosen_classes(class_words(request.forget.words), retain, data.names, data.folders)
             self.classes = tuple(chosen[0])
-            train, test = _chosen_images(data, chosen, int(value_of(asked.SHOTS, options)), most)
+            train, test = _chosen_images(data, chosen, int(value_of(SHOTS, options)), most)
             self._report("loading the model", 0)
             self.network = network = ClipNetwork(model, device, self.precision, request.revisions)
             _check_size(data, train, network)
@@ -70,10 +74,32 @@ class ClipBenchmark:
         self.about = f"Pretrained CLIP {Path(model).name} on {target.name}, zero-shot"
         own = self._train.fingerprint, self.tests[0].fingerprint
         self.fingerprint = digest(_REVISION, network.version, self._prompt, self.classes, *own)
-        self._evaluation_data = digest([(each.data.name, each.fingerprint) for each in self.tests[1:]])
-        is_own = any(each.path for each in others)
+        self._other_sets = digest([(each.data.name, each.fingerprint) for each in self.tests[1:]])
         self.group = f"with {', '.join(each.name for each in others)}" if others else "no other data sets"
-        self.group += f" ~{self._evaluation_data[:6]}" * is_own
+        if any(each.path for each in others):
+            self.group += f" ~{self._other_sets[:6]}"
+
+    @property
+    def originals_key(self) -> str:
+        return digest(self.network.version, self.precision)
+
+    @cached_property
+    def test_sets(self) -> dict[str, Tensor]:
+        """By metric key, positions among all the test images. The target comes first."""
+        own, *others = torch.arange(sum(map(len, self.tests))).split([len(each) for each in self.tests])
+        is_forgotten = self.is_forgotten(self.tests[0])
+        named = {metric_key(each.data.name): chosen for each, chosen in zip(self.tests[1:], others, strict=True)}
+        return {"acc_forget": own[is_forgotten], "acc_retain": own[~is_forgotten], **named}
+
+    @cached_property
+    def splits(self) -> dict[str, Tensor]:
+        """Positions among all the test images. The other data sets together are `val`."""
+        forget, retain, *others = self.test_sets.values()
+        splits = {"forget": forget, "retain": retain}
+        return splits | {"val": torch.cat(others)} if others else splits
+
+    def by_split(self, values: Tensor, quick: bool = False) -> dict[str, Tensor]:
+        return {name: values[..., chosen] for name, chosen in self.splits.items()}
 
     def is_forgotten(self, subset: ImageSubset) -> Tensor:
         return torch.isin(subset.labels, torch.tensor(self.classes))
@@ -81,12 +107,21 @@ class ClipBenchmark:
     def prompts(self, data: DataSet) -> list[str]:
         return [self._prompt.replace("{}", name) for name in data.names]
 
+    def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        key = tuple(evaluation.name for evaluation in evaluations)
+        if key not in self._known_outputs:
+            measured = {name: values[None] for name, values in self.original.items()}
+            for evaluation in evaluations:
+                measured |= evaluation.measure(self.original_models([0]), [0])
+            self._known_outputs[key] = Outputs.of(measured | {"passes": torch.zeros(1), "seconds": torch.zeros(1)})
+        return self._known_outputs[key]
+
     @cached_property
     def original(self) -> Entry:
-        return self.evaluate_models(None, lambda share: self._report("original", share))
+        return self.evaluate(None, lambda share: self._report("original", share))
 
     @torch.no_grad()
-    def evaluate_models(self, towers: Towers | None, report: Callable[[float], None]) -> Entry:
+    def evaluate(self, towers: Towers | None, report: Callable[[float], None]) -> Entry:
         """Each test image's margin, and whether its class ranks first, set after set."""
         changed, scores, correct = towers.changed() if towers else set(), [], []
         total, done = sum(map(len, self.tests)), 0
@@ -104,30 +139,30 @@ class ClipBenchmark:
             done += len(subset)
         return {"margins": torch.cat(scores).cpu(), "correct": torch.cat(correct).cpu()}
 
-    def unlearned(self, method: Method, setting: Setting, seed: int, also: Iterable[int], keep: KeepWeights) -> Entry:
-        """On its way it caches the runs that stop at the epochs in `also`."""
+    def unlearned(self, trial: Trial, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        def make_run(models: Ensemble) -> ClipRun:
+            return self.run_of(replace(models, meter=Meter(lambda share: models.meter.report(share * _METHODS_SHARE))))
+
+        plain = self._trial_spec(trial, make_run)
 
         def train(models: Ensemble) -> Iterator[str]:
-            meter = Meter(lambda share: models.meter.report(share * _METHODS_SHARE))
-            for each in method.states(self.run_of(replace(models, meter=meter)), setting, list(also)):
-                if each == setting:
+            for key in plain.train(models):
+                if key == plain.key:
                     models.meter.report(_METHODS_SHARE)
-                yield self.run_key(method, each, seed)
+                yield key
 
         def measure(models: Ensemble, _: Sequence[int]) -> Entry:
             start = models.meter.share
-            width = (1 - start) * (start >= _METHODS_SHARE)
-            found = self.evaluate_models(
+            width = 1 - start if start >= _METHODS_SHARE else 0
+            found = self.evaluate(
                 Towers(self.network, models), lambda share: models.meter.report(start + share * width)
             )
             return {name: values[None] for name, values in found.items()}
 
-        key, about = self.run_key(method, setting, seed), f"{method.info.name} on {self._words}"
-        spec = EnsembleSpec(key, method.info.name, about, lambda _: self.pretrained(seed), train, False)
-        made = self.builder.collect(spec.keep(keep), 1, [Evaluation(f"exam-{self._evaluation_data}", measure)])
-        return {name: values[0] for name, values in made.items()}
+        spec = replace(plain, train=train).keep(trial.keep)
+        return self.builder.outputs(spec, 1, [Evaluation(f"exam-{self._other_sets}", measure), *evaluations])
 
-    def pretrained(self, seed: int = 0) -> Ensemble:
+    def original_models(self, members: Sequence[int] = (0,), seed: int = 0) -> Ensemble:
         """A copy, as the zero-shot classifier over the data set's classes."""
         network, tokens = self.network, self.network.tokens(self.prompts(self.data))
         template = ClipFunction(network.clip, lambda inputs: zero_shot(network.images(inputs), network.texts(tokens)))
@@ -136,11 +171,7 @@ class ClipBenchmark:
     def run_of(self, models: Ensemble) -> ClipRun:
         models.head = {}  # No layer gives the logits.
         models.set_batch_norm("frozen")
-        train, count = self._train, len(self.data.names)
-        task = Task(
-            *("clip", self.about, None, lambda: models.template, Recipe(0, 0, 0, 0, 0), None),
-            *(count, len(train), self._words, 1, self.encoder.batch_size),
-        )
+        train = self._train
 
         def features() -> tuple[Examples, Examples]:
             parts = [self.encoder.trunk(train, part, lambda _: models.meter.tick()) for part in train.parts]
@@ -149,19 +180,14 @@ class ClipBenchmark:
         return ClipRun(
             models,
             *self._training_images,
-            task,
             self.classes,
+            batch_size=self.encoder.batch_size,
             towers=Towers(self.network, models),
             names=self.data.names,
             prompts=self.prompts(self.data),
             original_texts=self.encoder.texts,
             original_features=features,
         )
-
-    def run_key(self, method: Method, setting: Setting, seed: int) -> str:
-        info = method.info
-        inputs = self.fingerprint, self.precision, info.name, info.version, file_versions(info.options, setting)
-        return f"clip/runs/{digest(*inputs, setting, seed)}"
 
     @cached_property
     def _training_images(self) -> tuple[Examples, Examples]:
@@ -190,7 +216,9 @@ def _chosen_images(data: DataSet, sides: Sequence[list[int]], shots: int, most: 
     by_class = np.split(order, np.searchsorted(labels[order], np.arange(1, len(data.names))))
     trains, tests = [], []
     for classes in sides:
-        train = np.concatenate([by_class[at][: min(shots, len(by_class[at]) // (1 + is_whole))] for at in classes])
+        train = np.concatenate(
+            [by_class[at][: min(shots, len(by_class[at]) // (2 if is_whole else 1))] for at in classes]
+        )
         test = np.flatnonzero(np.isin(data.labels[-1], classes))
         test = np.setdiff1d(test, train) if is_whole else test
         if not (len(train) and len(test)):

@@ -13,36 +13,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.classifier.data import checked_inputs, checked_labels
 from engine.clip.feature_cache import FeatureCache
+from engine.clip.names import CLASS_NAMES, NamedDataSet
 from engine.clip.network import ClipNetwork
-from engine.clip.options import CLASS_NAMES, NamedDataSet
 from engine.digest import digest
-from engine.downloads import Download, Downloader
+from engine.downloads import Downloader
 from engine.errors import InputError
+from engine.images.archives import DOWNLOADS
+from engine.images.arrays import checked_inputs, checked_labels
 from engine.images.files import DAMAGE, damaged, stamp
 from engine.images.listing import Listing, opened
 from engine.images.readers import open_data
-from engine.tasks import cifar10, tiny_imagenet
 
 Positions = NDArray[np.int64]
 
-DOWNLOADS = {
-    "cifar10": cifar10.ARCHIVE,
-    "tiny-imagenet": tiny_imagenet.ARCHIVE,
-    "food101": Download(
-        "food-101.tar.gz",
-        "http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz",
-        "md5:85eeb15f3717b99a5da872d97d918f87",
-        5_000_000_000,
-    ),
-    "stl10": Download(
-        "stl10_binary.tar.gz",
-        "http://ai.stanford.edu/~acoates/stl10/stl10_binary.tar.gz",
-        "md5:91f7769df0f17e558f3565bffb0c7dfb",
-        2_650_000_000,
-    ),
-}
 PART = 128
 """Images that are decoded, encoded and cached together."""
 

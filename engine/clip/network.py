@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import interpolate
 
-from engine.clip.options import require_open_clip
+from engine.clip.rules import RULES
 from engine.digest import digest
 from engine.ensemble.pixels import Pixels
 from engine.errors import InputError
@@ -143,7 +143,7 @@ def _pooled(pool: Any, features: Tensor) -> Tensor:
 
 def latest_commits(name: str) -> dict[str, str]:
     """Of the repository that the model comes from, if any. Where the hub cannot be reached, the one in its cache."""
-    require_open_clip()
+    RULES.check_installed()
     import open_clip
     from huggingface_hub import resolve_revision
 
@@ -167,7 +167,7 @@ def _load(name: str, revisions: Mapping[str, str]) -> tuple[Any, Any, Any, list[
     One of open_clip's own names takes only weights from the hub, and their checksum stands for the commit.
     open_clip unpickles nothing but tensors.
     """
-    require_open_clip()
+    RULES.check_installed()
     import open_clip
     from huggingface_hub import resolve_revision
 

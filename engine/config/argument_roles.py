@@ -10,8 +10,8 @@ ROLES = ("model", "forget", "retain")
 
 _WORDS = {
     "model": r"model|net|network|classifier|student",
-    "forget": r"forget|forgetting|forgotten|unlearn|unlearning|del|delete|deleted|remove|removed|erase|df|du|f",
-    "retain": r"retain|retained|retaining|remain|remaining|remainder|keep|kept|dr|r",
+    "forget": r"forget|forgetting|forgotten|unlearn|unlearning|del|delete|deleted|remove|removed|erase|poison|df|du|f",
+    "retain": r"retain|retained|retaining|remain|remaining|remainder|keep|kept|clean|dr|r",
     "validation": r"val|valid|validation|test|testing|eval",
 }
 _LOADER = r"(data)?(loader|set|dl)?s?"
@@ -35,6 +35,16 @@ def argument_roles(function: ast.FunctionDef | ast.ClassDef) -> tuple[str, ...]:
             raise InputError(f"Two arguments of {function.name} are named like the {role} argument. {remedy}")
     rest = iter(role for role in ROLES if role not in told.values())
     return tuple(role or next(rest) for role in told.values())
+
+
+def order_note(function: ast.FunctionDef | ast.ClassDef) -> str:
+    """Says which loader was which, where the names did not tell."""
+    assert isinstance(function, ast.FunctionDef)
+    names = [argument.arg for argument in function.args.posonlyargs + function.args.args]
+    given = dict(zip(argument_roles(function), names, strict=False))
+    if _role(given["forget"]) or _role(given["retain"]):
+        return ""
+    return f"By their order, {given['forget']} was given the forget set and {given['retain']} the retain set."
 
 
 def _role(name: str) -> str | None:

@@ -46,7 +46,14 @@ class MethodInfo:
 
     @property
     def shared_option(self) -> str:
-        return self.shares or "epochs" * self.stops_at_any_epoch
+        """The option whose values one run can serve together, if any."""
+        return self.shares or ("epochs" if self.stops_at_any_epoch else "")
+
+    @classmethod
+    def of_user(
+        cls, name: str, family: str, source: str, options: tuple[Option, ...] = (), version: str = "", about: str = ""
+    ) -> "MethodInfo":
+        return cls(name, family, "own", about, options, (), version, False, source=source)
 
     def option(self, name: str) -> Option:
         words = name.strip().replace("-", "_")
@@ -79,16 +86,21 @@ class MethodInfo:
 
 @dataclass(frozen=True)
 class MetricInfo:
-    """Figures that cost extra, and are computed on request."""
-
     name: str
     family: str
     about: str
+    """Only a metric that is computed on request has one."""
     needs: tuple[Need, ...] = ()
+
+    @property
+    def is_on_request(self) -> bool:
+        return bool(self.about)
 
 
 @dataclass(frozen=True)
 class TaskInfo:
+    """A task's name and options, and what it can do. Shared code asks these fields, and never for the family."""
+
     name: str
     family: str
     about: str
@@ -109,23 +121,28 @@ class TaskInfo:
     """Those that come with the data, by name."""
     ensemble_size: int = 100
     """Unless the user gives another."""
+    fewest_models: int = 1
+    headline: str = "klom"
+    """The key of the metric that ranks its results, and that a sweep is won by."""
+    has_oracles: bool = True
+    """Without them it has one model, and no KLoM."""
+    has_quick_mode: bool = False
+    has_forecast: bool = False
+    takes_user_code: bool = False
+    """A method, a model or data may be given as FILE.py:FUNCTION."""
+    takes_hub_models: bool = False
+    """Its model may be any folder or name on a hub."""
 
-    @property
-    def is_classifier(self) -> bool:
-        """Only these have quick estimates and forecasts, and take a user's own code."""
-        return self.family == "classifier"
-
-    @property
-    def is_clip(self) -> bool:
-        """It has one pretrained model, and no oracles."""
-        return self.family == "clip"
+    def headline_for(self, models: int) -> str | None:
+        """KLoM needs an ensemble, so one model a side has no such headline."""
+        return None if self.headline == "klom" and models == 1 else self.headline
 
     def model(self, name: str = "") -> ModelInfo:
         """A user's own model gets the defaults of the default one."""
         default = self.models[0] if self.models else ModelInfo("", "", ())
-        if is_source(name) and not self.is_published:
+        if is_source(name) and self.takes_user_code and not self.is_published:
             return ModelInfo(name, "your own", default.kinds)
-        if name and not self.is_classifier and any(option.name == "model" for option in self.options):
+        if name and self.takes_hub_models:
             return replace(default, name=name)
         for model in self.models:
             if _letters(model.name) == _letters(name):
@@ -137,6 +154,8 @@ class TaskInfo:
 
 @dataclass(frozen=True)
 class Catalog:
+    """Every task, method and metric that this installation can run."""
+
     tasks: tuple[TaskInfo, ...]
     methods: tuple[MethodInfo, ...]
     gpus: tuple[str, ...]
@@ -166,7 +185,7 @@ class Catalog:
     def method(self, task: TaskInfo, name: str, model: str = "") -> MethodInfo:
         """Also finds a method by the name that a paper gives it, or by FILE:FUNCTION."""
         if is_source(name):
-            if not task.is_classifier:
+            if not task.takes_user_code:
                 raise InputError(f"A method of your own runs on classifier tasks only, and {task.name} is not one.")
             return self.own_method(Source.parse(name))
         candidates = [method for method in self.methods if method.family == task.family]
@@ -183,7 +202,12 @@ class Catalog:
             name = f"{source.path.stem}.{name}"
         name = next((method.name for method in self.methods if method.source == str(source)), name)
         about, options = source.describe_method()
-        return MethodInfo(name, "classifier", "own", about, options, (), "", False, source=str(source))
+        return MethodInfo.of_user(name, self.user_code_family, str(source), options, about=about)
+
+    @property
+    def user_code_family(self) -> str:
+        """The family that users' methods are listed under."""
+        return next(task.family for task in self.tasks if task.takes_user_code)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Catalog":

@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from engine.errors import InputError
 
 Value = bool | int | float | str
+Setting = dict[str, Value]
+"""A value for each of some options, by name."""
 
 FILE_VERSION = "_version"
 """In a config, it follows the name of an option that is a file."""

@@ -1,26 +1,23 @@
 """What a user asks for, checked against the catalog before anything runs."""
 
 import math
-import os
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
-from pathlib import Path
 from typing import Any, Literal
 
-from engine.clip import options as clip
-from engine.config.catalog import Catalog, Need, TaskInfo
-from engine.config.forget_sets import ForgetSet, parse_forget_set
-from engine.config.options import Option, Value
+from engine.config.catalog import Catalog, MethodInfo, Need, TaskInfo
+from engine.config.families import rules_of
+from engine.config.forget_sets import ForgetSet
+from engine.config.options import Option, Setting, Value
 from engine.config.snapshot import CodeSnapshot, take_snapshot
 from engine.config.source import Source, is_source
-from engine.config.task_options import TASK_OPTIONS, chosen_options, variant_words
+from engine.config.task_options import DATA, MODEL
 from engine.errors import InputError, unknown
 
 Convention = Literal["default", "easydub"]
-Setting = dict[str, Value]
 
 QUICK_MODELS = 10
 MOST_SETTINGS = 1000
@@ -37,6 +34,8 @@ GROUP_SIZE = Option("group_size", "int", 0, "models run at once; 0 leaves it to 
 CONVENTION = Option("convention", "str", "default", "how KLoM is computed", choices=("default", "easydub"))
 PRECISION = Option("precision", "str", "auto", "what models compute in", choices=("auto", "float32", "bfloat16"))
 KEEP_WEIGHTS = Option("keep_weights", "bool", False, "save the unlearned models as state dicts")
+ENSEMBLE_OPTIONS = (DRAW, CONVENTION, GROUP_SIZE)
+"""Those that a task without oracles does not take."""
 _RUN_OPTIONS = {
     each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, PRECISION, KEEP_WEIGHTS)
 }
@@ -49,6 +48,8 @@ _FORGET_KINDS: dict[Need, tuple[tuple[str, ...], str]] = {
 
 @dataclass(frozen=True)
 class Request:
+    """One job's work. It is stored as JSON with the job, so a new field needs a default."""
+
     task: str
     forget: ForgetSet
     method: str
@@ -81,6 +82,8 @@ class Request:
     """The benchmark and id of the estimate that this run replaces."""
     revisions: dict[str, str] = field(default_factory=dict)
     """By name on the Hugging Face hub, the commit to load. A job fills in those that are missing when it starts."""
+    resumes: bool = False
+    """The job is being retried."""
 
     @property
     def settings(self) -> list[Setting]:
@@ -90,16 +93,6 @@ class Request:
     def method_words(self) -> str:
         """How a user would name the method from any folder."""
         return str(self.code["method"].source) if "method" in self.code else self.method
-
-    @property
-    def task_label(self) -> str:
-        return "+".join([self.task, *variant_words(self.task_options)])
-
-    @property
-    def paths(self) -> list[Path]:
-        """The task's options as paths. Those that exist are the files that it reads."""
-        named = clip.paths_in(self.task_options) if self.task == "clip" else []
-        return [*(Path(str(value)) for value in self.task_options.values()), *named]
 
     @property
     def is_sweep(self) -> bool:
@@ -117,7 +110,11 @@ class Request:
         for option in (replace(MODELS, default=self.usual_models), SEED, DRAW, CONVENTION, PRECISION, GROUP_SIZE):
             if (value := getattr(self, option.name)) != option.default:
                 words += [f"--{option.name.replace('_', '-')}", str(value)]
-        return shlex.join(words + ["--quick"] * quick + ["--keep-weights"] * self.keep_weights)
+        if quick:
+            words.append("--quick")
+        if self.keep_weights:
+            words.append("--keep-weights")
+        return shlex.join(words)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Request":
@@ -146,31 +143,17 @@ def make_request(
     `run_options` also takes the task's options, and `metrics`: names apart by commas.
     """
     task_info = catalog.task(task)
-    if task_info.is_clip:
-        clip.require_open_clip()
-    task_options = chosen_options(
-        catalog, task_info, {name: run_options.pop(name) for name in TASK_OPTIONS & {*run_options}}
-    )
+    rules = rules_of(task_info.family)
+    rules.check_installed()
+    of_tasks = {option.name for each in catalog.tasks for option in each.options} & run_options.keys()
+    task_options = _task_options(catalog, task_info, {name: run_options.pop(name) for name in of_tasks})
     metrics = _metrics(catalog, task_info, str(run_options.pop("metrics", "")))
-    method_info = catalog.method(task_info, method, str(task_options.get("model", "")))
-    grid = {option.name: [option.default] for option in method_info.options}
-    for name, text in (options or {}).items():
-        option = method_info.option(name)
-        grid[option.name] = list(dict.fromkeys(map(option.parse, _values(option, str(text)))))
-    if (size := math.prod(map(len, grid.values()))) > MOST_SETTINGS:
-        raise InputError(f"This sweep has {size:,} settings, over the limit of {MOST_SETTINGS:,}. List fewer values.")
-    for name in run_options.keys() - _RUN_OPTIONS.keys():
-        raise unknown("option", name, _RUN_OPTIONS)
-    chosen: dict[str, Any] = {
-        name: option.parse(str(run_options.get(name, option.default)))
-        for name, option in (_RUN_OPTIONS | {MODELS.name: models_option(task_info)}).items()
-    }
-    if not task_info.is_classifier:
-        quick, chosen[PROMOTE.name] = False, size
-    for option in (each for each in (DRAW, CONVENTION, GROUP_SIZE) if task_info.is_clip):
-        if chosen[option.name] != option.default:
-            raise InputError(f"CLIP is one model with no oracles, so it takes no --{option.name.replace('_', '-')}.")
-    forget_set = _forget_set(task_info, task_info.default_forget if forget is None else forget, task_options)
+    method_info = catalog.method(task_info, method, str(task_options.get(MODEL.name, "")))
+    grid = _grid(method_info, options or {})
+    chosen = _run_options(task_info, run_options)
+    if not task_info.has_quick_mode:
+        quick, chosen[PROMOTE.name] = False, math.prod(map(len, grid.values()))
+    forget_set = rules.parse_forget_set(task_info, task_info.default_forget if forget is None else forget, task_options)
     for name, needs in {method_info.name: method_info.needs, **metrics}.items():
         for need in _FORGET_KINDS.keys() & needs:
             if forget_set.kind not in _FORGET_KINDS[need][0]:
@@ -188,7 +171,7 @@ def make_request(
         code={
             role: take_snapshot(Source.parse(text), catalog.earlier_versions)
             for role, text in sources.items()
-            if is_source(text)
+            if task_info.takes_user_code and is_source(text)
         },
         own_options=method_info.options if method_info.source else (),
         usual_models=task_info.ensemble_size,
@@ -197,25 +180,48 @@ def make_request(
 
 
 def models_option(task: TaskInfo) -> Option:
-    """Beyond classifiers, one model a side is enough for the metrics other than KLoM."""
-    low, high = MODELS.low if task.is_classifier else 1, 1 if task.is_clip else MODELS.high
-    return replace(MODELS, default=task.ensemble_size, low=low, high=high)
+    return replace(
+        MODELS, default=task.ensemble_size, low=task.fewest_models, high=MODELS.high if task.has_oracles else 1
+    )
 
 
-def _forget_set(task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
-    if task.is_clip:
-        return clip.forget_classes(words, task_options)
-    if (name := words.strip().lower()) in task.forget_sets:
-        return ForgetSet("named", name)
-    if task.forget_sets and ":" not in words and not os.path.isfile(os.path.expanduser(words.strip())):  # noqa: PTH113
-        raise unknown("forget set", name[:200], task.forget_sets)
-    sizes = (0, 0) if task_options.keys() & {"data", "subset"} else (task.classes, task.train_size)
-    forget = parse_forget_set(words, *sizes)
-    if not task.is_classifier and forget.kind in ("hardest", "noisy", "set"):
-        raise InputError(
-            f"{forget.words} is for classifiers. Use {task.default_forget}, random:10% or a file of indices."
-        )
-    return forget
+def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object]) -> Setting:
+    """Those that differ from their defaults, with registered names and relative paths resolved."""
+    for name in given.keys() - {option.name for option in task.options}:
+        if given[name] not in ("", 0, "0"):
+            raise InputError(f"The {task.name} task takes no --{name.replace('_', '-')}.")
+    chosen: Setting = {}
+    for option in task.options:
+        value = option.parse(str(given.get(option.name) or option.default))
+        value = rules_of(task.family).resolve_option(catalog, task, option, value)
+        if value != option.default:
+            chosen[option.name] = str(Source.parse(str(value))) if is_source(str(value)) else value
+    if not (task.train_size or task.downloads or DATA.name in chosen):
+        remedy = "--data PATH or --data FILE.py:FUNCTION" if task.takes_user_code else "--data PATH"
+        raise InputError(f"The {task.name} task has no data of its own. Give {remedy}.")
+    return chosen
+
+
+def _grid(method: MethodInfo, given: Mapping[str, object]) -> dict[str, list[Value]]:
+    grid = {option.name: [option.default] for option in method.options}
+    for name, text in given.items():
+        option = method.option(name)
+        grid[option.name] = list(dict.fromkeys(map(option.parse, _values(option, str(text)))))
+    if (size := math.prod(map(len, grid.values()))) > MOST_SETTINGS:
+        raise InputError(f"This sweep has {size:,} settings, over the limit of {MOST_SETTINGS:,}. List fewer values.")
+    return grid
+
+
+def _run_options(task: TaskInfo, given: Mapping[str, object]) -> dict[str, Any]:
+    if strangers := sorted(given.keys() - _RUN_OPTIONS.keys()):
+        raise unknown("option", strangers[0], _RUN_OPTIONS)
+    options = _RUN_OPTIONS | {MODELS.name: models_option(task)}
+    chosen = {name: option.parse(str(given.get(name, option.default))) for name, option in options.items()}
+    for option in ENSEMBLE_OPTIONS:
+        if not task.has_oracles and chosen[option.name] != option.default:
+            flag = option.name.replace("_", "-")
+            raise InputError(f"The {task.name} task has one model and no oracles, so it takes no --{flag}.")
+    return chosen
 
 
 def unsuited(name: str, need: Need, forget: ForgetSet) -> InputError:
@@ -228,16 +234,20 @@ def _values(option: Option, text: str) -> list[str]:
         return [text]
     values = [""]
     for piece in text.rstrip(", ").split(","):
-        is_open = option.kind == "python" and len(re.findall(r"[(\[{]", values[-1])) > len(
-            re.findall(r"[)\]}]", values[-1])
-        )
-        values[-1:] = [f"{values[-1]},{piece}"] if is_open else [values[-1], piece]
+        if option.kind == "python" and _has_open_bracket(values[-1]):
+            values[-1] += f",{piece}"
+        else:
+            values.append(piece)
     return values[1:]
+
+
+def _has_open_bracket(text: str) -> bool:
+    return len(re.findall(r"[(\[{]", text)) > len(re.findall(r"[)\]}]", text))
 
 
 def _metrics(catalog: Catalog, task: TaskInfo, text: str) -> dict[str, tuple[Need, ...]]:
     known = {metric.name: metric.needs for metric in catalog.metrics_for(task)}
     names = {name.strip().lower().replace("_", "-") for name in text.split(",")} - {""}
-    for name in names - known.keys():
-        raise unknown("extra metric", name, known)
+    if strangers := sorted(names - known.keys()):
+        raise unknown("extra metric", strangers[0], known)
     return {name: needs for name, needs in known.items() if name in names}

@@ -80,16 +80,16 @@ class Cluster:
         return int(self.ray.cluster_resources().get(self._resource, 0))
 
     def site(self, sender: WorkSender, report: Report) -> Site:
-        task = self.submit(sender.name, sender.setup, None)
+        task = self.submit(sender.name, sender.opening_message, None)
         while not self.done([task]):
             report(
                 "starting on the cluster" if self.slots else f"waiting for the cluster to have a {self._resource}", 0
             )
         return self.result(task)
 
-    def submit(self, name: str, setup: Any, item: bytes | None, runs_user_code: bool = False) -> Any:
+    def submit(self, name: str, opening_message: Any, item: bytes | None, runs_user_code: bool = False) -> Any:
         task = self._last_task if runs_user_code else self._task
-        return task.remote(name, setup, self.device, item)
+        return task.remote(name, opening_message, self.device, item)
 
     def done(self, tasks: list[Any]) -> list[Any]:
         return self.ray.wait(tasks, timeout=_POLL_SECONDS)[0]
@@ -133,7 +133,9 @@ class ClusterPool:
                 for _ in range(min(len(waiting), _TASKS_FOR_EACH_SLOT * max(1, cluster.slots) - len(running))):
                     members = waiting.popleft()
                     packed = self.sender.pack(item(members))
-                    running[cluster.submit(self.sender.name, self._setup, packed, spec.runs_user_code)] = members
+                    running[cluster.submit(self.sender.name, self._opening_message, packed, spec.runs_user_code)] = (
+                        members
+                    )
                 for task in cluster.done(list(running)):
                     yield running.pop(task), unpack_saves(cluster.result(task))
                 report(0)
@@ -142,8 +144,8 @@ class ClusterPool:
                 cluster.ray.cancel(task, force=spec.runs_user_code)
 
     @cached_property
-    def _setup(self) -> Any:
-        return self.cluster.ray.put(self.sender.setup)
+    def _opening_message(self) -> Any:
+        return self.cluster.ray.put(self.sender.opening_message)
 
 
 def bundled(groups: Sequence[list[int]], slots: int, weight_bytes: int) -> list[list[int]]:
@@ -157,13 +159,13 @@ _workers: dict[str, Worker] = {}
 _open = ExitStack()
 
 
-def _on_node(name: str, setup: bytes, device: str, item: bytes | None) -> Site | bytes:
+def _on_node(name: str, opening_message: bytes, device: str, item: bytes | None) -> Site | bytes:
     """A process that Ray uses again keeps its replica of the benchmark."""
     try:
         if name not in _workers:
             _workers.clear()
             _open.close()
-            _workers[name] = Worker(setup, torch.device(device), _open.enter_context(SnapshotImporter()))
+            _workers[name] = Worker(opening_message, torch.device(device), _open.enter_context(SnapshotImporter()))
         if item:
             return _workers[name].carry_out(item)
         benchmark = _workers[name].benchmark
@@ -173,9 +175,9 @@ def _on_node(name: str, setup: bytes, device: str, item: bytes | None) -> Site |
         raise InputError(f"On {socket.gethostname()}: {cause}") from failure
 
 
-def _on_node_once(name: str, setup: bytes, device: str, item: bytes | None) -> Site | bytes:
+def _on_node_once(name: str, opening_message: bytes, device: str, item: bytes | None) -> Site | bytes:
     """Ray ends the process afterwards. It counts calls by function, so this one has a name of its own."""
-    return _on_node(name, setup, device, item)
+    return _on_node(name, opening_message, device, item)
 
 
 def _check_listening(address: str) -> None:

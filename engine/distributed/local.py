@@ -36,7 +36,7 @@ class _WorkerProcess:
             words = [str(theirs.fileno()), sender.benchmark.device.type, str(torch.get_num_threads())]
             command = [sys.executable, "-P", "-u", "-m", "engine.distributed.worker", *words]
             self.process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()], process_group=0)
-        threading.Thread(target=self._set_up, args=(sender.setup,), daemon=True).start()
+        threading.Thread(target=self._set_up, args=(sender.opening_message,), daemon=True).start()
 
     def stop(self) -> None:
         if self.process.returncode is None:
@@ -44,9 +44,9 @@ class _WorkerProcess:
         self.process.wait()
         self.is_ready = False
 
-    def _set_up(self, setup: bytes) -> None:
+    def _set_up(self, opening_message: bytes) -> None:
         with suppress(EOFError, OSError):
-            self.pipe.send_bytes(setup)
+            self.pipe.send_bytes(opening_message)
             self.pipe.recv()
             self.is_ready = True
 
@@ -63,7 +63,7 @@ class LocalPool:
         self._workers: dict[str, _WorkerProcess] = {}
         self._starter = threading.Thread(target=self._start_workers, daemon=True)
         self._closed, self._is_busy = threading.Event(), False
-        self._has_run_user_code = False
+        self._user_code_key: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -76,8 +76,11 @@ class LocalPool:
             worker.stop()
 
     def takes(self, spec: EnsembleSpec, groups: int) -> bool:
-        if self._has_run_user_code and not spec.runs_user_code:
-            return False
+        if self._user_code_key not in (None, spec.key):  # What a user's method left behind must reach nothing else.
+            self._user_code_key = None
+            for name in list(self._workers):
+                if worker := self._workers.pop(name, None):
+                    worker.stop()
         if groups > 1 and not self._starter.ident:
             self._starter.start()
         return groups > 1 and not self._is_busy and len(self._ready()) > 1
@@ -90,7 +93,8 @@ class LocalPool:
         report: Callable[[float], None],
     ) -> WorkResults:
         torch.cuda.empty_cache()  # One of the helpers is on the job's own GPU.
-        self._has_run_user_code |= spec.runs_user_code
+        if spec.runs_user_code:
+            self._user_code_key = spec.key
         waiting, self._is_busy = deque(groups), True
         given: dict[_WorkerProcess, list[int]] = {}
         under_way: dict[_WorkerProcess, float] = {}

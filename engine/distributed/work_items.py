@@ -10,28 +10,25 @@ from uuid import uuid4
 
 import torch
 
-from engine.classifier.benchmark import ClassifierBenchmark
 from engine.config.request import Request
 from engine.ensemble.cache import Save
 from engine.ensemble.spec import WorkItem
-from engine.language.benchmark import LanguageBenchmark
-from engine.methods import Method
-
-Divisible = ClassifierBenchmark | LanguageBenchmark
+from engine.family.benchmark import Benchmark
+from engine.family.method import Method
 
 
 @dataclass(frozen=True)
 class WorkSender:
-    """The job's side. A worker opens a replica of its benchmark from the kit, and carries out orders on that."""
+    """The job's side. A worker opens a replica of the job's benchmark, and then carries out work items on it."""
 
     request: Request
-    benchmark: Divisible
+    benchmark: Benchmark
     method: Method
     name: str = field(default_factory=lambda: uuid4().hex)
 
     @cached_property
-    def setup(self) -> bytes:
-        return pickle.dumps((self.request, self.benchmark.data))
+    def opening_message(self) -> bytes:
+        return pickle.dumps((self.request, self.benchmark.replica_data))
 
     def with_precision(self) -> "WorkSender":
         """So that no worker chooses another."""
@@ -50,11 +47,11 @@ class WorkSender:
             (key, kind, {member: {name: row.clone() for name, row in entry.items()} for member, entry in each.items()})
             for key, kind, each in item.given
         ]
-        Packer(packed := io.BytesIO()).dump((self.benchmark.settled, replace(item, given=given)))
+        Packer(packed := io.BytesIO()).dump((self.benchmark.replica_state, replace(item, given=given)))
         return packed.getvalue()
 
 
-def unpack_item(packed: bytes, benchmark: Divisible, method: Callable[[], Method]) -> tuple[dict[str, Any], WorkItem]:
+def unpack_item(packed: bytes, benchmark: Benchmark, method: Callable[[], Method]) -> tuple[dict[str, Any], WorkItem]:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: str) -> object:
             return benchmark if name == "benchmark" else method()

@@ -15,14 +15,17 @@ from engine.distributed.work_items import pack_saves, unpack_item
 from engine.downloads import Downloader
 from engine.ensemble.cache import Cache, Entry
 from engine.errors import InputError
-from engine.methods import Method
-from engine.registry import open_method, open_replica
+from engine.family.method import Method
+from engine.family.task import Resources
+from engine.registry import method_of, task_of
 from engine.user_code.importer import SnapshotImporter
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
 class _RecordingCache(Cache):
+    """Remembers what was saved, so that it can be sent to the job."""
+
     def __init__(self) -> None:
         super().__init__()
         self.saves: dict[tuple[str, str], dict[int, Entry]] = {}
@@ -33,22 +36,24 @@ class _RecordingCache(Cache):
 
 
 class Worker:
-    def __init__(self, setup: bytes, device: torch.device, importer: SnapshotImporter) -> None:
+    """Holds a replica of a job's benchmark, and makes members of its ensembles."""
+
+    def __init__(self, opening_message: bytes, device: torch.device, importer: SnapshotImporter) -> None:
         if device.type == "cuda" and not torch.cuda.is_available():
             raise InputError("torch sees no CUDA GPU there. Install a CUDA build of it, or use --device cpu.")
-        request, data = pickle.loads(setup)
+        request, data = pickle.loads(opening_message)
         self._request, self._importer = request, importer
-        self.benchmark = open_replica(request, data, Downloader(Path()), device, importer)
+        self.benchmark = task_of(request).open(request, Resources(Downloader(Path()), device, importer), data)
 
     @cached_property
     def method(self) -> Method:
-        """Loaded when an order first needs it, so that a user's file does not run before originals are made."""
-        return open_method(self._request, self._importer)
+        """Loaded when a work item first needs it, so that a user's file does not run before originals are made."""
+        return method_of(self._request, self._importer)
 
     def carry_out(self, packed: bytes, report: Callable[[float], None] = lambda share: None) -> bytes:
         """Returns what the job is to save in its cache."""
-        settled, item = unpack_item(packed, self.benchmark, lambda: self.method)
-        vars(self.benchmark).update(settled)
+        state, item = unpack_item(packed, self.benchmark, lambda: self.method)
+        vars(self.benchmark).update(state)
         builder, recording = self.benchmark.builder, _RecordingCache()
         for save in item.given:
             Cache.save(recording, *save)

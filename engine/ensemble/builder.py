@@ -1,4 +1,4 @@
-"""Builds ensemble specs in groups, and caches their members one by one."""
+"""Builds ensembles in groups, and caches their members one by one."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ from engine.ensemble.models import Ensemble, Meter, Weights
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs, Report, WorkerPool, WorkItem, WorkResults
 
 Measured = dict[str, dict[int, Entry]]
-"""By view and member."""
+"""By evaluation and member."""
 Steps = Generator[tuple[list[int], Measured], None, None]
 
 _COST = ("passes", "seconds")
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Builder:
-    """Builds ensemble specs on one device, or has a worker pool build them."""
+    """Builds ensembles on one device, or has a worker pool build them."""
 
     cache: Cache
     group_size: int
@@ -41,12 +41,11 @@ class Builder:
     _held: set[str] = field(default_factory=set)
 
     def outputs(self, spec: EnsembleSpec, count: int, evaluations: Sequence[Evaluation]) -> Outputs:
-        """One of the views gives margins."""
-        made = self.collect(spec, count, evaluations)
-        return Outputs(made.pop("margins"), made.pop("correct"), made.pop("passes"), made.pop("seconds"), made)
+        """One of the evaluations must give margins."""
+        return Outputs.of(self.collect(spec, count, evaluations))
 
     def collect(self, spec: EnsembleSpec, count: int, evaluations: Sequence[Evaluation]) -> Entry:
-        """What the views measure, and the cost, for the first `count` members or until a group diverges."""
+        """What the evaluations measure, and the cost, for the first `count` members or until a group diverges."""
         if spec.weights_kind == KEPT:
             # Members that were measured without being kept lack this mark, and so are made again.
             evaluations = [*evaluations, Evaluation("was-kept", _nothing)]
@@ -55,7 +54,9 @@ class Builder:
                 evaluation.name: self.cache.load(spec.key, evaluation.name, range(count)) for evaluation in evaluations
             }
             missing = [member for member in range(count) if any(member not in each for each in found.values())]
-            each_needs = sum(evaluation.bytes for evaluation in evaluations) + self.weight_bytes * spec.keep_weights
+            each_needs = sum(evaluation.bytes for evaluation in evaluations)
+            if spec.keep_weights:
+                each_needs += self.weight_bytes
             self.cache.check_room(len(missing) * each_needs)
             log.info("%s: %d cached, %d to make", spec.label, count - len(missing), len(missing))
             if not _has_diverged(found):
@@ -83,7 +84,7 @@ class Builder:
         missing: list[int],
         count: int,
     ) -> Measured:
-        """Trains or restores members of `count`, measures and caches them. `cached` has those that each view has."""
+        """Trains or restores members of `count`, measures and caches them. `cached` has, by evaluation, those done."""
         made: Measured = {evaluation.name: {} for evaluation in evaluations}
 
         def report(under_way: float) -> None:
@@ -113,7 +114,7 @@ class Builder:
 
     @contextmanager
     def _hold(self, spec: EnsembleSpec) -> Iterator[None]:
-        """A view may ask for the weights of the very ensemble spec that it measures."""
+        """An evaluation may ask for the weights of the very ensemble that it measures."""
         if spec.key in self._held:
             yield
             return
@@ -207,7 +208,7 @@ class Builder:
     def _train(
         self, spec: EnsembleSpec, members: list[int], report: Callable[[float], None]
     ) -> Iterator[tuple[str, Ensemble, Entry]]:
-        """Yields each state that the ensemble spec names, with what it cost for one member."""
+        """Yields each state that the spec names, with what it cost for one member."""
         models = spec.start(members)
         models.meter = meter = Meter(report)
         seconds, resumed = 0.0, time.perf_counter()

@@ -157,6 +157,21 @@ def integers(rngs: Rngs, low: int, high: int, like: Tensor) -> Tensor:
     return sent(np.stack([rng.integers(low, high, len(like)) for rng in rngs]), like.device)
 
 
+class Noise:
+    """Each member's own standard normal numbers. There are too many to draw on the host and send to a GPU."""
+
+    def __init__(self, rngs: Rngs, device: torch.device) -> None:
+        self._device = device
+        self._generators = [torch.Generator(device).manual_seed(int(rng.integers(2**63))) for rng in rngs]
+
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        """Members × shape."""
+        numbers = torch.empty(len(self._generators), *shape, device=self._device)
+        for row, generator in zip(numbers, self._generators, strict=True):
+            row.normal_(generator=generator)
+        return numbers
+
+
 def _generators(rngs: Rngs) -> list[torch.Generator]:
     return [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
 

@@ -1,14 +1,25 @@
-"""What a precision means to torch."""
+"""Chooses the number format that models compute in, and sets torch up for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from engine.ensemble.architecture import head_name
+from engine.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def choose_precision(asked: str, device: torch.device, gains: Callable[[], bool], may_emulate: bool = False) -> str:
+    """`float32` or `bfloat16`. For `auto`, the second is chosen on a GPU that has it, if the model `gains` by it."""
+    is_native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    if asked == "bfloat16" and device.type == "cuda" and not (is_native or may_emulate):
+        raise InputError(f"{torch.cuda.get_device_name(device)} has no bfloat16. Use --precision float32 or auto.")
+    if asked != "auto":
+        return asked
+    return "bfloat16" if is_native and gains() else "float32"
 
 
 def set_kernels(precision: str) -> None:

@@ -1,4 +1,4 @@
-"""Cohorts: models made in one way, such as the oracles, and what is measured on them."""
+"""Describes an ensemble that is to be built, what is measured on it, and the work items that workers get."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,19 +12,31 @@ from engine.ensemble.models import Ensemble, Weights
 
 Report = Callable[[str, float], None]
 """Told the phase and the share of it that is done. It may raise, to cancel."""
+METRIC_PREFIX = "metric/"
+"""In what an evaluation measures, it marks a metric's figure."""
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """Each field has a row for each member."""
+    """What was measured on an ensemble. Each field has a row for each member."""
 
     margins: Tensor
     correct: Tensor | None
-    """Unknown where only margins were published."""
+    """Whether each prediction is right, where that is known."""
     passes: Tensor
+    """Examples or tokens sent through the model in making it. A backward pass counts as two more."""
     seconds: Tensor
     extras: dict[str, Tensor] = field(default_factory=dict)
-    """By metric key."""
+    """Whatever else the family measures on each model."""
+    metrics: dict[str, Tensor] = field(default_factory=dict)
+    """By key, the figures of the metrics that need the models."""
+
+    @classmethod
+    def of(cls, measured: Entry) -> "Outputs":
+        rest = dict(measured)
+        metrics = {key.removeprefix(METRIC_PREFIX): rest.pop(key) for key in measured if key.startswith(METRIC_PREFIX)}
+        margins, correct = rest.pop("margins"), rest.pop("correct", None)
+        return cls(margins, correct, rest.pop("passes"), rest.pop("seconds"), rest, metrics)
 
     def on(self, examples: Tensor) -> "Outputs":
         correct = None if self.correct is None else self.correct[:, examples]
@@ -53,7 +65,10 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class EnsembleSpec:
-    """To be built in other processes, its functions and its views' must be ones that pickle can name."""
+    """How to make each member of an ensemble, such as the oracles.
+
+    So that workers can make them, its functions and those of its evaluations must be ones that pickle can name.
+    """
 
     key: str
     label: str
@@ -71,7 +86,7 @@ class EnsembleSpec:
     restores: bool = True
     """Whether weights from an earlier job may stand in for training."""
     reads: Callable[[Sequence[int]], dict[str, dict[int, Weights]]] | None = None
-    """By key, the other ensemble specs' weights that some members need. They are sent along to another process."""
+    """By key, the other ensembles' weights that some members need. They are sent along to another process."""
     runs_user_code: bool = False
     """Its members are then made one at a time, and only in a process that makes no originals or oracles afterwards."""
 
@@ -87,7 +102,7 @@ WorkResults = Generator[tuple[list[int], list[Save]], None, None]
 
 @dataclass(frozen=True)
 class WorkItem:
-    """Some members for another process to make."""
+    """Some members for a worker to make, with the cached weights that it needs for that, in `given`."""
 
     spec: EnsembleSpec
     evaluations: Sequence[Evaluation]
@@ -108,4 +123,4 @@ class WorkerPool(Protocol):
         item: Callable[[list[int]], WorkItem],
         report: Callable[[float], None],
     ) -> WorkResults:
-        """Yields as orders are done, and may leave some. Reports how many members' worth of work is under way."""
+        """Yields as work items are done, and may leave some. Reports how many members' worth of work is under way."""

@@ -1,69 +1,66 @@
-"""What jobs need of a model family."""
+"""A task: data, a model and a recipe, which a request turns into a benchmark."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from engine.config.catalog import TaskInfo
-from engine.config.request import Request, Setting
+from engine.config.options import Setting
+from engine.config.request import Request
 from engine.downloads import Downloader
-from engine.ensemble.builder import Builder
-from engine.ensemble.spec import KeepWeights
-
-if TYPE_CHECKING:
-    from engine.classifier.scorer import Measurement
-    from engine.methods import Method
-
-
-class Benchmark(Protocol):
-    """A task with a forget set."""
-
-    builder: Builder
-    device: torch.device
-    precision: str
-
-    @property
-    def label(self) -> str: ...
-    @property
-    def about(self) -> str: ...
-    @property
-    def forget_size(self) -> int: ...
-    @property
-    def fingerprint(self) -> str: ...
-    def run_key(self, method: "Method", setting: Setting, seed: int) -> str: ...
-
-
-class Scorer(Protocol):
-    def prepare(self, method: "Method", settings: Iterable[Setting]) -> None: ...
-    def originals(self) -> "Measurement": ...
-
-    def oracles(self) -> "Measurement | None":
-        """None where nothing can be retrained."""
-
-    def method(
-        self, method: "Method", setting: Setting, seed: int, quick: bool, also: Iterable[Any], keep: KeepWeights, /
-    ) -> "Measurement":
-        """`also` has the other values of the method's shared option that will be asked for."""
+from engine.family.benchmark import Benchmark
+from engine.family.method import Method
+from engine.family.scorer import Scorer
+from engine.user_code.importer import SnapshotImporter
 
 
 @dataclass(frozen=True)
-class FamilyTask(ABC):
+class Resources:
+    """What a job lends to a task to open it with."""
+
+    downloader: Downloader
+    device: torch.device
+    importer: SnapshotImporter = field(default_factory=SnapshotImporter)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The time and disk space that a request is expected to take."""
+
+    seconds: float
+    disk_bytes: int
+    """Without downloads."""
+    download_bytes: int
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """Each module of `engine.tasks` has one, named `task`."""
+
     info: TaskInfo
+    """Its name and options, and what it can do."""
+
+    @abstractmethod
+    def open(self, request: Request, resources: Resources, data: Any = None) -> Benchmark:
+        """Reads the data and checks the request. A worker passes the `data` of the job's benchmark instead."""
+
+    @abstractmethod
+    def scorer(self, benchmark: Any, request: Request, extras: Sequence[str]) -> Scorer[Any]:
+        """For a benchmark that it opened. `extras` names the metrics that were asked for."""
 
     def pinned(self, request: Request) -> Request:
-        """With the commit of each repository on the hub that it will read. Commits that it names already stay."""
+        """The request with the current commit of everything that it will load from a hub."""
         return request
 
-    @abstractmethod
-    def open(self, request: Request, downloader: Downloader, device: torch.device) -> Benchmark: ...
+    def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
+        """The user's method, called like a built-in one. A task with `info.takes_user_code` implements it."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def scorer(self, benchmark: Any, request: Request, extras: Sequence[str]) -> Scorer:
-        """For a benchmark that it opened."""
-
-    def group(self, benchmark: Any) -> str:
-        """What results must share to be ranked together, where that is not the size of their ensembles."""
-        return ""
+    def forecast(
+        self, request: Request, method: Method, resources: Resources, to_run: Callable[[Benchmark], list[Setting]]
+    ) -> Needs:
+        """`to_run` gives the settings that the store lacks. A task with `info.has_forecast` implements it."""
+        raise NotImplementedError

@@ -1,15 +1,11 @@
-"""The networks that the image tasks offer, with their recipes."""
+"""The networks that the image tasks offer."""
 
 from collections import OrderedDict
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
-from engine.config.catalog import ModelInfo
 from engine.ensemble.architecture import ConvNet, Stackable
-from engine.tasks import Model, Recipe, Task
 
 
 class Residual(Stackable):
@@ -83,52 +79,3 @@ def resnet18(classes: int, channels: int = 3) -> nn.Module:
     stem = dict(zip(("conv1", "bn1", "relu"), _convolution(channels, 64), strict=True))
     end = {"avgpool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "fc": nn.Linear(512, classes)}
     return ConvNet(OrderedDict(stem | stages | end))
-
-
-_recipe = partial(Recipe, momentum=0.9, weight_decay=5e-4, even_batches=True)
-
-CNN = Model(
-    ModelInfo("cnn", "three small convolutions, for a CPU", ("cnn",)),
-    small_cnn,
-    _recipe(epochs=12, batch_size=64, lr=0.1, warm_up=2),
-    group_size=1,
-    gpu_group_size=20,
-    eval_size=500,
-)
-RESNET9 = Model(
-    ModelInfo("resnet9", "EasyDUB's network and recipe", ("resnet",)),
-    resnet9,
-    _recipe(epochs=24, batch_size=256, lr=0.4, warm_up=5),
-    group_size=1,
-    gpu_group_size=1,
-    eval_size=500,
-)
-RESNET18 = Model(
-    ModelInfo("resnet18", "with random crops and flips", ("resnet",)),
-    resnet18,
-    _recipe(epochs=50, batch_size=128, lr=0.1, warm_up=5, augment=True),
-    group_size=1,
-    gpu_group_size=1,
-    eval_size=250,
-)
-
-
-def of_kinds(model: Model, *kinds: str) -> Model:
-    return replace(model, info=replace(model.info, kinds=kinds))
-
-
-def image_task(*models: Model, classes: int, **fields: Any) -> Task:
-    """The first model is the default."""
-    first = models[0]
-    return Task(
-        load=None,
-        build=lambda: first.build(classes, 3),
-        recipe=first.recipe,
-        pictures=lambda images: images,
-        classes=classes,
-        group_size=first.group_size,
-        gpu_group_size=first.gpu_group_size,
-        eval_size=first.eval_size,
-        models=models,
-        **fields,
-    )

@@ -25,14 +25,14 @@ class Forecast:
 
 def is_worth_a_forecast(catalog: Catalog, request: Request) -> bool:
     task = catalog.task(request.task)
-    return task.is_classifier and (not task.takes_seconds or "model" in request.task_options)
+    return task.has_forecast and (not task.takes_seconds or "model" in request.task_options)
 
 
 class Forecasting:
     """Takes a few seconds. It reads local data, and raises what the job would raise before it trains."""
 
     def __init__(self, store: Store, catalog: Catalog, request: Request, device: str = "auto") -> None:
-        if not catalog.task(request.task).is_classifier:
+        if not catalog.task(request.task).has_forecast:
             raise InputError(f"Only classifier tasks have a forecast, and {request.task} is not one.")
         launch = Launch.here(store, catalog, device)
         slot = best_slot(store, launch.devices)

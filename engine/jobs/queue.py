@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from engine.config.catalog import Catalog
+from engine.config.families import rules_of
 from engine.config.request import Request
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot, dispatch, finish_job, start_runner, start_runners, tend
@@ -104,7 +105,8 @@ def retry(store: Store, job_id: int) -> None:
             raise InputError(f"Job {job_id} is {job.state}; only a failed, cancelled or interrupted job is retried.")
         JobFolder(store, job_id).reset()
         launch = asdict(Launch.from_json(job.launch).in_this_installation())
-        update_job(connection, job_id, state="queued", slot=None, error=None, started=None, ended=None, launch=launch)
+        update_job(connection, job_id, launch=launch, request=job.request | {"resumes": True})
+        update_job(connection, job_id, state="queued", slot=None, error=None, started=None, ended=None)
 
 
 def follow(store: Store, job_id: int) -> Iterator[JobStatus]:
@@ -140,5 +142,13 @@ def _title(catalog: Catalog, request: Request) -> str:
     changed = [
         f"{name}={','.join(map(str, values))}" for name, values in request.grid.items() if values != defaults[name]
     ]
-    kind = "sweep" if request.is_sweep else "quick" if request.quick else "confirm" if request.confirms else "full"
-    return " ".join([request.task_label, request.forget.label, request.method, *changed, f"({kind})"])
+    label = rules_of(task.family).label(task.name, request.task_options)
+    return " ".join([label, request.forget.label, request.method, *changed, f"({_kind(request)})"])
+
+
+def _kind(request: Request) -> str:
+    if request.is_sweep:
+        return "sweep"
+    if request.quick:
+        return "quick"
+    return "confirm" if request.confirms else "full"

@@ -74,7 +74,7 @@ def _described(catalog: Catalog, name: str, source: str) -> MethodInfo:
     try:
         return replace(catalog.own_method(Source.parse(source)), name=name)
     except (InputError, OSError) as mistake:
-        return MethodInfo(name, "classifier", "own", str(mistake), (), (), "", False, source=source)
+        return MethodInfo.of_user(name, catalog.user_code_family, source, about=str(mistake))
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from math import inf
 from typing import Any
 
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
-from engine.config.options import FILE_VERSION, Value, file_versions
-from engine.config.request import CODE_VERSION, Request, Setting, make_request
+from engine.config.families import rules_of
+from engine.config.options import FILE_VERSION, Setting, file_versions
+from engine.config.request import CODE_VERSION, Request, make_request
 from engine.config.snapshot import text_version
 from engine.errors import InputError
 from engine.jobs.execution.winners import AGAIN, CONFIRMED
@@ -17,9 +18,6 @@ from store.db.database import Store
 from store.db.jobs import Job, jobs_holding
 from store.db.results import Result, setting_text
 
-_LANGUAGE_METRICS = {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "usr", "identity_alignment"}
-_PUBLISHED_COLUMNS = {"type": "variant", "alpha": "alpha", "lora_rank": "rank", "paraphrased_views": "views"}
-"""The leaderboards' columns that are options here."""
 _REMEDY = "Press r to run its setting as it is now."
 
 
@@ -57,16 +55,23 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
         added = {"seed", CODE_VERSION, *(key + FILE_VERSION for key in result.config)}
         options = {key: value for key, value in result.config.items() if key not in added}
         return Draft(details["task"], details.get("method_source", name), details["forget"], options, run_options)
-    family = "language" if result.metrics.keys() & _LANGUAGE_METRICS else "classifier"
-    family = "clip" if "avg_score" in result.metrics else family
-    for task in sorted(catalog.tasks, key=lambda task: (task.family != family, task.train_size or inf)):
+    return _reproducing(catalog, result, name)
+
+
+def _reproducing(catalog: Catalog, result: Result, name: str) -> Draft:
+    """On the smallest task that has the method, in the family that reports the row's metrics if there is one."""
+
+    def fit(task: TaskInfo) -> tuple[bool, bool, float]:
+        typical = rules_of(task.family).typical_metrics
+        return typical.isdisjoint(result.metrics), bool(typical), task.train_size or inf
+
+    paper = result.details["paper"] if result.source == "reported" else ""
+    for task in sorted(catalog.tasks, key=fit):
         if method := _method_named(catalog, task, name):
-            note = f"{result.method} was {result.source} elsewhere. This runs {method.name} on {task.name}."
-            if task.is_clip:
-                note += " The leaderboard's datasets also have objectnet=FOLDER and imagenet=FOLDER."
-            backbone = {"model": result.config["backbone"]} if family == "clip" and "backbone" in result.config else {}
-            options = _published_settings(method, result)
-            return Draft(task.name, method.name, task.default_forget, options, backbone if task.is_clip else {}, note)
+            way = rules_of(task.family).reproduction(method, result.config, paper)
+            note = f"{result.method} was {result.source} elsewhere. This runs {method.name} on {task.name}. {way.note}"
+            options = method.settings_of(result.method) | way.options
+            return Draft(task.name, method.name, task.default_forget, options, way.task_options, note.strip())
     raise InputError(f"No method here matches {result.method}. Press n to see those that can run.")
 
 
@@ -129,6 +134,7 @@ def _from_its_job(store: Store, benchmark: str, result: Result, draft: Draft) ->
                 metrics=tuple(details.get("extra_metrics", ())),
                 quick=False,
                 again=False,
+                resumes=False,
                 keep_weights=False,
                 confirms=None,
                 promotes=None,
@@ -165,18 +171,6 @@ def _from_todays_files(catalog: Catalog, result: Result, draft: Draft) -> Reques
     if version not in (own.version, text_version(own.entry, own.function, own.modules)):
         raise InputError(f"{missing}, and {own.source.path.name} differs from it. {_REMEDY}")
     return replace(request, method=result.method, code=request.code | {"method": replace(own, version=version)})
-
-
-def _published_settings(method: MethodInfo, result: Result) -> dict[str, Value]:
-    """The variant that a row's name stands for, and that a published row's columns state."""
-    settings = dict(method.settings_of(result.method))
-    if result.source == "reported":
-        if method.name == "task-vector" and result.details["paper"].startswith("PerTA"):
-            settings |= method.settings_of("PerTA-TV")
-        for column, option in _PUBLISHED_COLUMNS.items():
-            if column in result.config:
-                settings[option] = "momentum" if result.config[column] == "moment." else result.config[column]
-    return settings
 
 
 def _first_method(catalog: Catalog, task: str) -> str:

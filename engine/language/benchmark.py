@@ -1,23 +1,25 @@
 """A language task with a forget set: its originals, its retrained models, and methods applied to the originals."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from engine.config.catalog import TaskInfo
-from engine.config.request import Request, Setting
+from engine.config.request import Request
 from engine.config.task_options import SUBSET
 from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.builder import Builder
 from engine.ensemble.cache import Entry
 from engine.ensemble.models import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
-from engine.ensemble.spec import EnsembleSpec, Evaluation, KeepWeights
-from engine.errors import InputError
+from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
+from engine.family.benchmark import Benchmark, describe_ensemble
+from engine.family.method import Trial
 from engine.images.files import stamp
 from engine.language.data import Corpus, evaluation_data_of, tokenised
 from engine.language.evaluation import evaluate_models
@@ -25,11 +27,11 @@ from engine.language.hub import HubNetwork
 from engine.language.losses import LossTerm
 from engine.language.models import LanguageModels
 from engine.language.network import LanguageNetwork
+from engine.language.rules import RULES
 from engine.language.run import LanguageRun
 from engine.language.sequences import Sequences
 from engine.language.tiny import TinyTransformer
 from engine.language.training import TrainingPlan, fit
-from engine.methods import Method
 from engine.scoring.floor import Floor
 
 _REVISION = 1
@@ -54,7 +56,9 @@ class Start:
     """The commits of those that are on the hub."""
 
 
-class LanguageBenchmark:
+class LanguageBenchmark(Benchmark):
+    """Its margins are by token, with the scored sequences of forget, retain and val one after another."""
+
     def __init__(
         self,
         task: TaskInfo,
@@ -65,10 +69,20 @@ class LanguageBenchmark:
         downloader: Downloader,
         device: torch.device,
     ) -> None:
-        self.label, self.about, self.device, self.start = request.task_label, task.about, device, start
-        self._name, self._draw, self._words, self._recipe = task.name, request.draw, request.forget.label, recipe
+        self.label, self.about, self.device, self.start = (
+            RULES.label(task.name, request.task_options),
+            task.about,
+            device,
+            start,
+        )
+        self.task_name, self._draw, self.forget_label, self._recipe = (
+            task.name,
+            request.draw,
+            request.forget.label,
+            recipe,
+        )
         network = self.network = start.network
-        self.data = corpus
+        self.replica_data = corpus
         if size := int(request.task_options.get(SUBSET.name, 0)):
             corpus = corpus.sliced(size)
         self.forget, self.retain = tokenised(corpus.forget, network), tokenised(corpus.retain, network)
@@ -78,7 +92,6 @@ class LanguageBenchmark:
         self.evaluation_data = evaluation_data_of(corpus, self.forget, self.retain, network)
         self.forget_size = len(self.forget)
         self.floors: dict[object, dict[str, Floor]] = {}
-        self._known: dict[tuple[Stream, int], Entry] = {}
 
         weights = network.template.state_dict().values()
         self.precision = str(next(iter(weights)).dtype).removeprefix("torch.")
@@ -86,34 +99,37 @@ class LanguageBenchmark:
         self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
         self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.evaluation_data))
         size = 4 * sum(int(data.starts[-1]) for data in self.evaluation_data.scored.values())
-        self._evaluation = Evaluation(f"exam-{self.fingerprint}", self._examine, size)
+        self._evaluation = Evaluation(f"exam-{self.fingerprint}", self._evaluate, size)
         group = (request.group_size or _TINY_GROUP[device.type]) if isinstance(network, TinyTransformer) else 1
         self.builder = Builder(downloader.cache, group, 1, sum(weight.nbytes for weight in weights), downloader.report)
 
     @property
-    def settled(self) -> dict[str, Any]:
-        """What a replica in another process takes over: the dates of a model's files may differ there."""
+    def originals_key(self) -> str:
+        return self._spec(Stream.ORIGINALS).key
+
+    @property
+    def replica_state(self) -> dict[str, Any]:
+        """The dates of a model's files may differ on another machine."""
         return {name: vars(self)[name] for name in ("_model_key", "_task_key", "fingerprint")}
 
-    def trained(self, stream: Stream, count: int) -> Entry:
-        """What the exam found of the originals, the oracles or (as TEACHERS) the models that show the floor."""
-        if (stream, count) not in self._known:
-            made = self.builder.collect(self._spec(stream), count, [self._evaluation])
-            if not made["margins"].isfinite().all():
-                raise InputError(f"The {_LABELS[stream]} of {self._name} diverged. Lower their rate with --train-lr.")
-            self._known[stream, count] = made
-        return self._known[stream, count]
+    def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        return self._reference_outputs(self._spec(Stream.ORIGINALS), count, self._evaluation, evaluations)
 
-    def unlearned(
-        self, method: Method, setting: Setting, seed: int, count: int, also: Iterable[float], keep: KeepWeights
-    ) -> Entry:
-        """On its way it caches the runs with those other values of the method's shared option."""
-        key, about = self.run_key(method, setting, seed), f"{method.info.name} on {self._words}"
-        start, train = partial(self.originals, seed=seed), partial(self._unlearn, method, setting, seed, list(also))
-        spec = EnsembleSpec(
-            key, method.info.name, about, start, train, keep_weights=False, reads=self._base_and_originals
-        )
-        return self.builder.collect(spec.keep(keep), count, [self._evaluation])
+    def oracles(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        return self._reference_outputs(self._spec(Stream.ORACLES), count, self._evaluation, evaluations)
+
+    def floor_models(self, count: int) -> Outputs:
+        """More retrained models, whose KLoM against the oracles is the noise floor."""
+        return self._reference_outputs(self._spec(Stream.TEACHERS), count, self._evaluation)
+
+    def unlearned(self, trial: Trial, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        spec = self._trial_spec(trial, partial(self.run_of, also=cast(tuple[float, ...], trial.also)))
+        spec = replace(spec, reads=self._base_and_originals).keep(trial.keep)
+        return self.builder.outputs(spec, trial.models, [self._evaluation, *evaluations])
+
+    def by_split(self, values: Tensor, quick: bool = False) -> dict[str, Tensor]:
+        scored = self.evaluation_data.scored
+        return dict(zip(scored, values.split([int(data.starts[-1]) for data in scored.values()], -1), strict=True))
 
     def run_of(self, models: LanguageModels, also: Sequence[float] = ()) -> LanguageRun:
         def retrain(models: LanguageModels) -> None:
@@ -123,7 +139,7 @@ class LanguageBenchmark:
             models, self.forget, self.retain, lambda: stack([self._base()], torch.device("cpu")), retrain, also
         )
 
-    def originals(self, members: Sequence[int], seed: int = 0) -> LanguageModels:
+    def original_models(self, members: Sequence[int], seed: int = 0) -> LanguageModels:
         spec = self._spec(Stream.ORIGINALS)
         if self.start.checkpoints:
             weights = [self._checkpoint(self.start.checkpoints[0])]
@@ -131,23 +147,17 @@ class LanguageBenchmark:
             weights = self.builder.weights(spec, members)
         return self._models(weights, Stream.METHOD, members, seed)
 
-    def run_key(self, method: Method, setting: Setting, seed: int) -> str:
-        inputs = self._spec(Stream.ORIGINALS).key, self.fingerprint, method.info.name, method.info.version
-        return f"{self._name}/runs/{digest(*inputs, setting, seed)}"
-
     def _spec(self, stream: Stream) -> EnsembleSpec:
         is_original, given = stream is Stream.ORIGINALS, self.start.checkpoints
         data = digest(self._task_key, is_original or self.forget.pairs, stream, self._draw, self.precision)
-        key = f"{self._name}/{stream.name.lower()}/{data}"
-        about = (
-            f"{self.label}{f' without {self._words}' * (not is_original)}{f' (draw {self._draw})' * (self._draw > 1)}"
-        )
+        key = f"{self.task_name}/{stream.name.lower()}/{data}"
+        about = describe_ensemble(self.label, "" if is_original else self.forget_label, self._draw)
         start, train = partial(self._untrained, stream), partial(self._tune, stream, key)
         return EnsembleSpec(key, _LABELS[stream], about, start, train, is_original and not given, reads=self._own_base)
 
     def _untrained(self, stream: Stream, members: Sequence[int]) -> LanguageModels:
         given = self.start.checkpoints
-        weights = self._checkpoint(given[stream is not Stream.ORIGINALS]) if given else self._base()
+        weights = self._checkpoint(given[0 if stream is Stream.ORIGINALS else 1]) if given else self._base()
         return self._models([weights] * len(members), stream, members)
 
     def _tune(self, stream: Stream, key: str, models: Ensemble) -> Iterator[str]:
@@ -156,13 +166,7 @@ class LanguageBenchmark:
             fit(cast(LanguageModels, models), [LossTerm(data)], self._recipe)
         yield key
 
-    def _unlearn(
-        self, method: Method, setting: Setting, seed: int, also: list[float], models: Ensemble
-    ) -> Iterator[str]:
-        run = self.run_of(cast(LanguageModels, models), also)
-        return (self.run_key(method, each, seed) for each in method.states(run, setting, also))
-
-    def _examine(self, models: Ensemble, _: Sequence[int]) -> Entry:
+    def _evaluate(self, models: Ensemble, _: Sequence[int]) -> Entry:
         return evaluate_models(cast(LanguageModels, models), self.evaluation_data)
 
     def _own_base(self, _: Sequence[int]) -> dict[str, dict[int, Weights]]:
@@ -189,7 +193,7 @@ class LanguageBenchmark:
         return self.builder.weights(spec, [0])[0]
 
     def _base_key(self) -> str:
-        return f"{self._name}/base/{digest(self._model_key, cast(Sequences, self.start.pretraining).pairs)}"
+        return f"{self.task_name}/base/{digest(self._model_key, cast(Sequences, self.start.pretraining).pairs)}"
 
     def _blank(self, members: Sequence[int]) -> LanguageModels:
         rngs = member_rngs(Stream.ORIGINALS, members, draw=0)

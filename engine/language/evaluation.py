@@ -82,11 +82,6 @@ def min_k(margins: Tensor, data: Sequences) -> Tensor:
     return torch.stack([(-part).topk(max(1, int(_LOWEST_SHARE * part.shape[1]))).values.mean(1) for part in parts], 1)
 
 
-def token_probability(margins: Tensor) -> float:
-    """The true tokens' mean probability, in percent. A margin is the log-odds of its token."""
-    return 100 * margins.sigmoid().mean(1).double().mean().item()
-
-
 def auc(forget: Tensor, held_out: Tensor) -> Tensor:
     """For each member, the chance that a forget sequence scores above a held-out one. Ties count half."""
     ordered = held_out.sort(1).values

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from engine.ensemble.lora import Adapters, merged
 from engine.ensemble.models import Weights
+from engine.ensemble.precision import DTYPES
 from engine.errors import InputError
 from engine.language.data import CHUNK
 from engine.language.libraries import library
@@ -36,7 +37,7 @@ class HubNetwork(LanguageNetwork):
         device: torch.device,
         like: str = "",
         system: str = "",
-        precision: str = "auto",
+        precision: str = "float32",
         revisions: Mapping[str, str] | None = None,
     ) -> None:
         """The architecture comes from `like`, if given, and the tokenizer from `name`.
@@ -46,8 +47,7 @@ class HubNetwork(LanguageNetwork):
         self._revisions = revisions or {}
         self._transformers, self._system = library("transformers"), system
         self._transformers.logging.disable_progress_bar()
-        is_native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.dtype = torch.bfloat16 if precision == "bfloat16" or (precision == "auto" and is_native) else torch.float32
+        self.dtype = DTYPES[precision]
         self._model = self._load(like or name).to(device).eval()
         with explained(name, "tokenizer"):
             self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(

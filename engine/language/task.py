@@ -8,16 +8,19 @@ import torch
 
 from engine.config.catalog import ModelInfo, TaskInfo
 from engine.config.forget_sets import ForgetSet
-from engine.config.request import Request, Setting
-from engine.config.task_options import CHECKPOINTS, DATA, HUB_MODEL, RECIPE, SUBSET
+from engine.config.options import Setting
+from engine.config.request import Request
+from engine.config.task_options import DATA, RECIPE, SUBSET, with_recipe_options
 from engine.downloads import Downloader
+from engine.ensemble.precision import choose_precision
 from engine.errors import InputError
-from engine.family.task import FamilyTask
+from engine.family.task import Resources, Task
 from engine.language import corpora, facts
 from engine.language.benchmark import LanguageBenchmark, Start
 from engine.language.data import Corpus, tokenised
 from engine.language.hub import HubNetwork, download_data, latest_commit
 from engine.language.libraries import library
+from engine.language.options import CHECKPOINTS, HUB_MODEL
 from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
 from engine.language.tiny import TinyTransformer
@@ -25,7 +28,7 @@ from engine.language.training import TrainingPlan
 
 
 @dataclass(frozen=True)
-class LanguageTask(FamilyTask):
+class LanguageTask(Task):
     read: Callable[[Path, ForgetSet], Corpus]
     recipe: TrainingPlan
     hub_data: str = ""
@@ -46,13 +49,9 @@ class LanguageTask(FamilyTask):
             revisions[self._data_name] = latest_commit(self.hub_data, "dataset")
         return replace(request, revisions=revisions)
 
-    def open(
-        self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None = None
-    ) -> LanguageBenchmark:
-        """Reads the corpus, unless it is given."""
-        options = request.task_options
-        changes = {each.name.removeprefix("train_"): options[each.name] for each in RECIPE if each.name in options}
-        recipe = replace(self.recipe, **changes)  # type: ignore[arg-type]
+    def open(self, request: Request, resources: Resources, data: Corpus | None = None) -> LanguageBenchmark:
+        downloader, device, corpus = resources.downloader, resources.device, data
+        recipe = with_recipe_options(self.recipe, request.task_options)
         if HUB_MODEL in self.info.options:
             corpus, start = self._pretrained(request, downloader, device, corpus)
         elif request.precision == "bfloat16":
@@ -64,7 +63,7 @@ class LanguageTask(FamilyTask):
         return LanguageBenchmark(self.info, request, corpus, start, recipe, downloader, device)
 
     def scorer(self, benchmark: LanguageBenchmark, request: Request, extras: Sequence[str]) -> LanguageScorer:
-        return LanguageScorer(benchmark, request.models, request.convention)
+        return LanguageScorer(benchmark, request.models, request.convention, extras)
 
     def _pretrained(
         self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None
@@ -83,10 +82,11 @@ class LanguageTask(FamilyTask):
                 raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
         downloader.report("loading the model", 0)
         name = self._model_name(options)
-        system = self.system * (name == self.info.model().name)
+        system = self.system if name == self.info.model().name else ""
         like = checkpoints[0] if checkpoints else ""
         revisions = self.pinned(request).revisions
-        network = HubNetwork(name, device, like, system, request.precision, revisions)
+        precision = choose_precision(request.precision, device, gains=lambda: True, may_emulate=True)
+        network = HubNetwork(name, device, like, system, precision, revisions)
         return corpus, Start(network, base=name, checkpoints=checkpoints, revisions=revisions)
 
     @property
@@ -128,6 +128,7 @@ def hub_info(name: str, about: str, model: str, forget_sets: tuple[str, ...], do
         forget_sets=forget_sets,
         downloads=downloads,
         ensemble_size=1,
+        takes_hub_models=True,
     )
 
 

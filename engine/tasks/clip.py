@@ -16,5 +16,8 @@ task = ClipTask(
         options=OPTIONS,
         downloads=True,
         ensemble_size=1,
+        headline="avg_score",
+        has_oracles=False,
+        takes_hub_models=True,
     )
 )

@@ -1,9 +1,10 @@
 """A user's own data, of any size and number of classes."""
 
+from engine.classifier.architectures import CNN, RESNET9, RESNET18, image_setup
+from engine.classifier.task import ClassifierTask
 from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
-from engine.images.networks import CNN, RESNET9, RESNET18, image_task
 
-task = image_task(
+SETUP = image_setup(
     CNN,
     RESNET9,
     RESNET18,
@@ -11,6 +12,5 @@ task = image_task(
     about="Your own data",
     classes=0,
     train_size=0,
-    default_forget="class:0",
-    options=(DATA, MODEL, SUBSET, *RECIPE),
 )
+task = ClassifierTask.of(SETUP, default_forget="class:0", options=(DATA, MODEL, SUBSET, *RECIPE))

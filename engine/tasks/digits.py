@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.classifier.setup import Architecture, Recipe, TrainingSetup
+from engine.classifier.task import ClassifierTask
 from engine.config.catalog import ModelInfo
 from engine.config.task_options import MODEL, RECIPE
 from engine.ensemble.data import Examples
-from engine.tasks import Model, Recipe, Task
 
 _TRAIN_SIZE = 1437
 _BRIGHTEST = 16
@@ -32,7 +33,7 @@ def pictures(inputs: Tensor) -> Tensor:
     return (inputs * 255).to(torch.uint8).view(-1, 8, 8, 1)
 
 
-_MLP = Model(
+_MLP = Architecture(
     ModelInfo("mlp", "64 hidden units", kinds=(), lacks=("batch_norm",)),
     lambda classes, channels: build(),
     Recipe(epochs=30, batch_size=64, lr=0.2, momentum=0.9, weight_decay=5e-4),
@@ -41,7 +42,7 @@ _MLP = Model(
     eval_size=20_000,
 )
 
-task = Task(
+SETUP = TrainingSetup(
     name="digits",
     about="8×8 handwritten digits and a small MLP; no download, seconds on a CPU",
     load=load,
@@ -50,11 +51,9 @@ task = Task(
     pictures=pictures,
     classes=10,
     train_size=_TRAIN_SIZE,
-    default_forget="class:3",
     group_size=_MLP.group_size,
     gpu_group_size=_MLP.gpu_group_size,
     eval_size=_MLP.eval_size,
     models=(_MLP,),
-    options=(MODEL, *RECIPE),
-    takes_seconds=True,
 )
+task = ClassifierTask.of(SETUP, default_forget="class:3", options=(MODEL, *RECIPE), takes_seconds=True)

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
+from engine.classifier.architectures import RESNET9
+from engine.classifier.task import ClassifierTask
 from engine.config.catalog import ModelInfo
 from engine.config.task_options import DATA, MODEL
-from engine.images.networks import RESNET9
 from engine.tasks import cifar10
 
 CHECKPOINTS = replace(RESNET9, info=ModelInfo("resnet9", "checkpoints from royrin/KLOM-models", ("resnet",)))
 MARGINS = replace(RESNET9, info=ModelInfo("margins", "easydub/EasyDUB-dataset; only do-nothing runs", ("resnet",)))
 
-task = replace(
-    cifar10.task,
+SETUP = replace(
+    cifar10.SETUP,
     name="easydub",
     about="EasyDUB's published ResNet-9 originals and oracles on CIFAR-10",
-    default_forget="set:1",
     models=(CHECKPOINTS, MARGINS),
-    options=(DATA, MODEL),
     is_published=True,
 )
+task = ClassifierTask.of(SETUP, default_forget="set:1", options=(DATA, MODEL))

@@ -1,1 +1,1 @@
-"""A user's own methods, models and data. `source`, `arguments`, `snapshot` and `loading` do not import torch."""
+"""Loads and calls users' own methods, models and data functions, from the snapshots that `engine.config` takes."""

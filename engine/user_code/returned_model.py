@@ -19,7 +19,10 @@ def take_result(models: Ensemble, returned: object, sample: Tensor, classes: int
     """Puts it in place of the only member of `models`. `sample` is a few inputs."""
     what = f"The model from {name}"
     if isinstance(returned, Mapping):
-        models.load([fitting_weights(models.template, returned, what)])
+        try:
+            models.load([fitting_weights(models.template, returned, what)])
+        except InputError as misfit:
+            raise InputError(f"{misfit} If it changed more than weights, return the model itself.") from None
         return
     if not isinstance(returned, nn.Module):
         raise InputError(
@@ -29,12 +32,14 @@ def take_result(models: Ensemble, returned: object, sample: Tensor, classes: int
     if differs_only_in_weights(model, models.template):
         models.load([model.state_dict()])
         return
-    models.replacement = ReturnedModel(model.to(models.device).eval(), models)
+    models.replacement = ReturnedModel(model.to(models.device).float().eval(), models)
     with torch.no_grad():
         logits = model(_own_copy(sample))
     if getattr(logits, "shape", None) != (len(sample), classes):
         found = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
         raise InputError(f"{what} must give logits of shape ({len(sample)}, {classes}) here, not {found}.")
+    if logits.min() >= 0 and torch.allclose(logits.sum(1).float(), torch.ones(len(sample), device=logits.device)):
+        raise InputError(f"{what} gives probabilities, and margins need logits. Leave out its last softmax.")
 
 
 class ReturnedModel(Ensemble):

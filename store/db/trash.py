@@ -48,14 +48,8 @@ class Deletion:
 
 def delete(store: Store, benchmark: str, ids: Sequence[str] | None = None) -> tuple[float, int]:
     """Without `ids`, the whole benchmark. Returns a token for `undo`, and how many results went."""
-    token = time.time()
-    query = """
-        UPDATE results SET deleted = $1
-        WHERE benchmark = $2 AND deleted IS NULL AND source != 'reported'
-        AND ($3::VARCHAR[] IS NULL OR id IN (SELECT unnest($3::VARCHAR[])))
-    """
     with store.write("results") as connection:
-        [(count,)] = connection.execute(query, [token, benchmark, ids and list(ids)]).fetchall()
+        token, count = move_to_trash(connection, benchmark, ids)
     if not count:
         raise StoreError(PUBLISHED_STAY)
     return token, count
@@ -78,6 +72,18 @@ def find_deletion(trash: Sequence[Deletion], deletion_id: str) -> Deletion:
         if deletion.id == deletion_id.strip().lower():
             return deletion
     raise StoreError(f"There is no {deletion_id!r} in the trash. `unlearn-tui trash` lists what is.")
+
+
+def move_to_trash(connection: Connection, benchmark: str, ids: Sequence[str] | None) -> tuple[float, int]:
+    """As `delete`, within a transaction."""
+    token = time.time()
+    query = """
+        UPDATE results SET deleted = $1
+        WHERE benchmark = $2 AND deleted IS NULL AND source != 'reported'
+        AND ($3::VARCHAR[] IS NULL OR id IN (SELECT unnest($3::VARCHAR[])))
+    """
+    [(count,)] = connection.execute(query, [token, benchmark, ids and list(ids)]).fetchall()
+    return token, count
 
 
 def undo(store: Store, token: float) -> int:

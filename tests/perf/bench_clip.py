@@ -48,10 +48,10 @@ def main(folder):
         return ClipBenchmark(request, Downloader(folder, DiskCache(folder / "cache")), torch.device("cpu"))
 
     def scoring(benchmark, *prefixes):
-        towers = benchmark.run_of(benchmark.pretrained()).towers
+        towers = benchmark.run_of(benchmark.original_models()).towers
         for weight in (weight for prefix in prefixes for weight in towers.named(prefix).values()):
             weight.detach().mul_(1.01)
-        return lambda: benchmark.evaluate_models(towers, lambda share: None)
+        return lambda: benchmark.evaluate(towers, lambda share: None)
 
     model, preprocess = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
     plain(model.eval(), preprocess, images[:BATCH])

@@ -12,12 +12,12 @@ from statistics import median
 import numpy as np
 import torch
 
-from engine.classifier.precision import resolve
 from engine.classifier.scorer import ClassifierScorer
+from engine.classifier.setup import Recipe
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
 from engine.ensemble.spec import Evaluation
-from engine.tasks import Recipe, digits
+from engine.tasks import digits
 from tests.perf import baselines
 from tests.perf.gpu_checks import against_the_cpu, klom_in_bfloat16, verdict
 from tests.perf.gpu_trial import Trial, small
@@ -73,7 +73,7 @@ def _loop(trial, benchmark, setting):
     members = [benchmark.original_models([at]).member(0) for at in range(trial.looped_models + 1)]
     forget = baselines.image_loader(benchmark.forget_examples, setting["batch_size"], True, trial.device, trial.workers)
     everything = baselines.image_loader(benchmark.examples, LOADER_BATCH, False, trial.device, trial.workers)
-    model, margins = benchmark.task.build().to(trial.device), []
+    model, margins = benchmark.setup.build().to(trial.device), []
 
     def one(weights):
         model.load_state_dict(weights)
@@ -114,7 +114,7 @@ def stacking(trial):
     print(f"ms for a step of one model, in runs of {trial.short_steps} steps / {trial.long_steps} steps")
     for name, sizes in trial.groups:
         if name == "mlp":
-            task, examples = digits.task, Examples(torch.rand(trial.train, 64), trial.data[0].labels)
+            task, examples = digits.SETUP, Examples(torch.rand(trial.train, 64), trial.data[0].labels)
         else:
             task, examples = task_on(trial.data, name), trial.data[0]
         times = {size: _step_times(trial, task, examples.to(trial.device), size) for size in sizes}
@@ -129,7 +129,10 @@ def stacking(trial):
 
 
 def _step_times(trial, task, examples, size):
-    rngs, precision = member_rngs(Stream.ORIGINALS, range(size), draw=1), resolve(trial.precision, task, trial.device)
+    rngs, precision = (
+        member_rngs(Stream.ORIGINALS, range(size), draw=1),
+        task.precision_on(trial.device, trial.precision),
+    )
     weights = stack(initial_weights(task.build, rngs), trial.device)
     models = Ensemble(task.build().to(trial.device), weights, rngs, precision=precision)
     recipe = replace(

@@ -5,13 +5,14 @@ import sys
 import torch
 
 from engine.classifier.benchmark import ClassifierBenchmark
-from engine.classifier.variants import configure
+from engine.classifier.configure import configure
+from engine.classifier.run import ClassifierRun
 from engine.config.forget_sets import parse_forget_set
 from engine.describe import describe
 from engine.ensemble.cache import Cache
 from engine.ensemble.data import Examples
 from engine.ensemble.training import finish
-from engine.methods import ClassifierRun, methods
+from engine.methods import methods
 from engine.tasks import tasks
 from tests.perf import plain_methods
 from tests.perf.timing import faster, heading, once
@@ -21,13 +22,13 @@ CNN_EXAMPLES = 1500
 
 def compare(benchmark, model, members, looped, target, names):
     """The loop is timed on `looped` members and scaled, since each of its models takes the same time."""
-    catalog, task = describe(), benchmark.task
+    catalog, task = describe(), benchmark.setup
     benchmark.originals(members)
     prepared = torch.randn(task.train_size, task.classes)
 
     def start():
         data = benchmark.forget_examples, benchmark.retain_examples
-        return ClassifierRun(benchmark.original_models(range(members)), *data, task, benchmark.classes, prepared)
+        return ClassifierRun(benchmark.original_models(range(members)), *data, benchmark.classes, task, prepared)
 
     for info in catalog.methods_for(catalog.task(task.name), model):
         if info.name == "do-nothing" or (names and info.name not in names):
@@ -57,10 +58,10 @@ def benchmark_for(task):
 
 def main(names):
     heading("Methods on digits, 100 models")
-    compare(benchmark_for(tasks()["digits"]), "", members=100, looped=3, target=10, names=names)
+    compare(benchmark_for(tasks()["digits"].setup), "", members=100, looped=3, target=10, names=names)
 
     heading(f"Methods on the small CNN, which runs one model at a time, with {CNN_EXAMPLES:,} random images")
-    task = tasks()["cifar10"]
+    task = tasks()["cifar10"].setup
     images = torch.randint(256, (CNN_EXAMPLES, 32, 32, 3), dtype=torch.uint8)
     train = Examples(images, torch.arange(CNN_EXAMPLES) % 10, task.images.pixels)
     task = configure(task, {"model": "cnn", "train_epochs": 3}, {}, None, None, (train, train[:100]))

@@ -16,7 +16,7 @@ MODELS = 100
 
 def main():
     heading("Training")
-    task = tasks()["digits"]
+    task = tasks()["digits"].setup
     train, val = task.load()
     trained = {}
 

@@ -10,7 +10,7 @@ from engine.tasks import tasks
 
 
 def digits_benchmark(forget, cache=None, draw=1):
-    task = tasks()["digits"]
+    task = tasks()["digits"].setup
     forget_set = parse_forget_set(forget, task.classes, task.train_size)
     return ClassifierBenchmark(task, forget_set, cache or Cache(), torch.device("cpu"), draw)
 

@@ -9,10 +9,10 @@ from unittest.mock import patch
 import torch
 
 from engine.classifier.evaluation import evaluate
+from engine.classifier.run import ClassifierRun
 from engine.ensemble import cuda_graph
 from engine.ensemble.models import Ensemble, Stream, member_rngs, stack
 from engine.ensemble.training import finish
-from engine.methods import ClassifierRun
 from engine.scoring.klom import klom
 from tests.perf.precision import RUNS, benchmark_on, compare, method_and_setting
 
@@ -50,7 +50,7 @@ def against_the_cpu(trial):
         models, data = _ensemble(task, members[:count], device, precision), examples.to(device)
         margins, before = evaluate(models, data, len(data))["margins"], _flat(models)
         method, setting = method_and_setting("gradient-ascent", RUNS["gradient-ascent"])
-        finish(method.function(ClassifierRun(models, data, data, task), **setting))
+        finish(method.function(ClassifierRun(models, data, data, (), task), **setting))
         return margins, _flat(models) - before
 
     found = []

@@ -51,7 +51,7 @@ class Trial:
         others = torch.randint(10, (count,), generator=generator)
         labels = torch.where(torch.rand(count, generator=generator) < 0.2, others, labels)
         labels[:10] = torch.arange(10)
-        examples = Examples(images, labels, cifar10.task.images.pixels)
+        examples = Examples(images, labels, cifar10.SETUP.images.pixels)
         return examples[: self.train], examples[self.train :]
 
     def task(self, epochs):

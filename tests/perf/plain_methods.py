@@ -50,13 +50,13 @@ class Alone:
 
 def alone(run, member=0):
     """From what a stacked method is given."""
-    model = run.task.build()
+    model = run.setup.build()
     model.load_state_dict(run.models.member(member))
     forget, retain = (
         TensorDataset(part.for_model(part.inputs).contiguous(), part.labels) for part in (run.forget, run.retain)
     )
     bounds = tuple(each.contiguous() for each in run.retain.bounds())
-    return Alone(model, forget, retain, run.task, list(run.classes), bounds, run.prepared)
+    return Alone(model, forget, retain, run.setup, list(run.classes), bounds, run.prepared)
 
 
 def epoch(data, batch_size, optimiser, loss, after=lambda: None):
@@ -93,18 +93,18 @@ def gradient_ascent(run, lr, epochs, batch_size, momentum, batch_norm="update"):
 
 def random_labels(run, lr, epochs, batch_size, momentum, batch_norm="update"):
     inputs, labels = run.forget.tensors
-    wrong = (labels + torch.randint_like(labels, 1, run.task.classes)) % run.task.classes
+    wrong = (labels + torch.randint_like(labels, 1, run.setup.classes)) % run.setup.classes
     run.mode(batch_norm)
     epochs_of(epochs, TensorDataset(inputs, wrong), batch_size, run.sgd(lr, momentum), run.labelled)
 
 
 def retrain(run):
-    run.model = run.task.build()
+    run.model = run.setup.build()
     _by_recipe(run)
 
 
 def _by_recipe(run):
-    recipe = run.task.recipe
+    recipe = run.setup.recipe
     optimiser = run.sgd(recipe.lr, recipe.momentum, recipe.weight_decay)
     steps = recipe.epochs * -(-len(run.retain) // recipe.batch_size)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: recipe._schedule(step / steps))
@@ -123,7 +123,7 @@ def boundary_shrink(run, lr, epochs, batch_size, momentum, step, batch_norm="upd
 
 
 def boundary_expanding(run, lr, epochs, batch_size, momentum, batch_norm="update"):
-    head, classes = run.head, run.task.classes
+    head, classes = run.head, run.setup.classes
     extra = nn.Linear(head.in_features, 1)
     head.weight, head.bias = (
         nn.Parameter(torch.cat(pair)) for pair in zip(head.parameters(), extra.parameters(), strict=True)
@@ -266,7 +266,7 @@ def salun(run, lr, epochs, batch_size, momentum, weight_decay, salient, batch_no
             run.forget,
             batch_size,
             optimiser,
-            lambda x, y: run.labelled(x, torch.randint_like(y, run.task.classes)),
+            lambda x, y: run.labelled(x, torch.randint_like(y, run.setup.classes)),
             restore,
         )
         epoch(run.retain, batch_size, optimiser, run.labelled, restore)
@@ -289,7 +289,7 @@ def _mixture(run, retained, repeats, values):
 
 
 def bad_teacher(run, lr, epochs, batch_size, retain_share, batch_norm="update"):
-    good, bad = run.teacher(), run.task.build().eval().requires_grad_(False)
+    good, bad = run.teacher(), run.setup.build().eval().requires_grad_(False)
     is_forgotten = torch.arange(len(run.forget) + len(run.retain))[:, None] < len(run.forget)
 
     def loss(inputs, forgotten):

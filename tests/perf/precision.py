@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 
 from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.configure import configure
 from engine.classifier.data import from_files
 from engine.classifier.scorer import ClassifierScorer
-from engine.classifier.variants import configure
 from engine.config.forget_sets import parse_forget_set
 from engine.downloads import Downloader
 from engine.ensemble.cache import Cache
@@ -29,7 +29,7 @@ RUNS = {
 
 
 def task_on(data, model, **options):
-    return configure(cifar10.task, {"model": model} | options, {}, None, None, data)
+    return configure(cifar10.SETUP, {"model": model} | options, {}, None, None, data)
 
 
 def benchmark_on(task, device, precision="auto", forget="random:100"):
@@ -94,7 +94,7 @@ def main():
     parser.add_argument("--shrink", type=int, default=1, help="keep every nth row and column of the images")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        parts = from_files(cifar10.task, given.data, Downloader(Path(folder)))
+        parts = from_files(cifar10.SETUP, given.data, Downloader(Path(folder)))
     generator, data = torch.Generator().manual_seed(0), []
     for part, size in zip(parts, (given.train, given.val), strict=True):
         chosen = part[torch.randperm(len(part), generator=generator)[:size]]

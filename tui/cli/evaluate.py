@@ -1,6 +1,7 @@
 """The commands that list methods and run them."""
 
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from tui.cli.launch_options import Model, run_options, with_launch_options
 from tui.cli.output import Format, FormatOption, print_json, print_records, tell
 
 if TYPE_CHECKING:
+    from engine.config.catalog import Catalog
     from engine.config.request import Request
 
 _METHOD_HELP = "A name from `methods`, or your own as FILE.py:FUNCTION."
@@ -97,15 +99,21 @@ def sweep(
     _launch(_request(task, method, forget, _values(options), not promote, given["again"], chosen), given, one_row=False)
 
 
+@cache
+def _catalog() -> "Catalog":
+    from engine.jobs.catalog import load_catalog
+    from store.db.database import Store
+
+    return load_catalog(Store())
+
+
 def _from_file(
     path: Path, task: str | None, forget: str | None, values: dict[str, str], chosen: dict[str, object]
 ) -> tuple[str, str, str, dict[str, str]]:
     """The task, method, forget set and options. The command line wins over the file."""
     from engine.config.experiment_file import read_experiment
-    from engine.jobs.catalog import load_catalog
-    from store.db.database import Store
 
-    experiment, catalog = read_experiment(path), load_catalog(Store())
+    experiment, catalog = read_experiment(path), _catalog()
     task = task or experiment.task
     method = catalog.method(catalog.task(task), experiment.method, str(chosen["model"]))
     implied = {each.name: experiment.implied[each.name] for each in method.options if each.name in experiment.implied}
@@ -135,14 +143,11 @@ def _request(
     chosen: dict[str, object],
 ) -> "Request":
     from engine.config.request import make_request
-    from engine.jobs.catalog import load_catalog
-    from store.db.database import Store
 
-    return make_request(load_catalog(Store()), task, method, forget, values, quick, again, **chosen)
+    return make_request(_catalog(), task, method, forget, values, quick, again, **chosen)
 
 
 def _launch(request: "Request", given: dict[str, Any], one_row: bool) -> None:
-    from engine.jobs.catalog import load_catalog
     from engine.jobs.forecast import Forecasting, is_worth_a_forecast
     from engine.jobs.queue import submit
     from store.db.database import Store
@@ -151,8 +156,7 @@ def _launch(request: "Request", given: dict[str, Any], one_row: bool) -> None:
     device, ray, dry_run, output = (given[name] for name in ("device", "ray", "dry_run", "output"))
     if dry_run and ray:
         raise InputError("--dry-run times this machine, which says nothing of a cluster. Leave out one of them.")
-    store = Store()
-    catalog = load_catalog(store)
+    store, catalog = Store(), _catalog()
     told: list[str] = []
     if dry_run or (is_worth_a_forecast(catalog, request) and not ray):
         expected = Forecasting(store, catalog, request, device).result()

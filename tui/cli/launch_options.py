@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any
 
 import typer
 
+from engine.config.families import families, flags_of
 from tui.cli.output import Format, FormatOption
 
 Model = Annotated[
@@ -21,15 +23,7 @@ def _of_request(
         str, typer.Option(help="A file, a folder, FILE.py:FUNCTION or a registered name; else it downloads.")
     ] = "",
     model: Model = "",
-    original: Annotated[str, typer.Option(help="A language model that is already trained on everything.")] = "",
-    retrained: Annotated[str, typer.Option(help="One that is trained without the forget set.")] = "",
     subset: Annotated[int, typer.Option(help="Training examples to use, or for CLIP test images; 0 uses all.")] = 0,
-    datasets: Annotated[
-        str, typer.Option(help="CLIP: the other data sets, as in food101,stl10,imagenet=FOLDER; or none.")
-    ] = "",
-    retain: Annotated[str, typer.Option(help="CLIP: the classes to retain; else all the others.")] = "",
-    shots: Annotated[int, typer.Option(help="CLIP: most training images of each class; 0 means 64.")] = 0,
-    prompt: Annotated[str, typer.Option(help="CLIP: the text for a class, with {} for its name.")] = "",
     train_epochs: Annotated[int, typer.Option(help="Epochs for originals and oracles; 0 leaves it to the model.")] = 0,
     train_lr: Annotated[float, typer.Option(help="Their peak learning rate; 0 leaves it to the model.")] = 0,
     train_batch_size: Annotated[int, typer.Option(help="Their batch size; 0 leaves it to the model.")] = 0,
@@ -60,14 +54,29 @@ def _others(
 ) -> None: ...
 
 
+@cache
+def _request_parameters() -> list[inspect.Parameter]:
+    """The shared ones, and then each family's own. For those, an empty value or 0 leaves it to the task."""
+    parameters = list(inspect.signature(_of_request).parameters.values())
+    for family in families():
+        for option in flags_of(family):
+            kind = type(option.default)
+            help_text = f"For {family} tasks: {option.help}."
+            if option.default:
+                help_text += f" The default is {option.default!r}."
+            hint = Annotated[kind, typer.Option(help=help_text, show_default=False)]  # type: ignore[valid-type]
+            parameters.append(parameters[0].replace(name=option.name, default=kind(), annotation=hint))
+    return parameters
+
+
 def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds them to a command, which gets them in its last parameter, `**given`."""
     *own, _ = inspect.signature(command).parameters.values()
-    shared = [each for source in (_of_request, _others) for each in inspect.signature(source).parameters.values()]
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    others = inspect.signature(_others).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *_request_parameters(), *others])  # type: ignore[attr-defined]
     return command
 
 
 def run_options(given: dict[str, Any]) -> dict[str, object]:
-    chosen = {name: given[name] for name in inspect.signature(_of_request).parameters if given[name] is not None}
+    chosen = {each.name: given[each.name] for each in _request_parameters() if given[each.name] is not None}
     return chosen | {"metrics": ",".join(given["metrics"] or ())}

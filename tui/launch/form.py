@@ -12,13 +12,14 @@ from textual.content import Content
 from textual.suggester import SuggestFromList
 from textual.widgets import Input, Label, Static
 
-from engine.clip import options as clip
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
-from engine.config.forget_sets import SYNTAX
+from engine.config.families import rules_of
+from engine.config.family_rules import Rules
 from engine.config.options import Option
 from engine.config.request import (
     CONVENTION,
     DRAW,
+    ENSEMBLE_OPTIONS,
     KEEP_WEIGHTS,
     MODELS,
     PRECISION,
@@ -46,7 +47,7 @@ from tui.formatting.forecast import forecast_text
 from tui.formatting.text import plain
 
 _RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
-_OF_ENSEMBLES = (MODELS.name, DRAW.name, CONVENTION.name)
+_OF_ENSEMBLES = [option.name for option in (MODELS, *ENSEMBLE_OPTIONS)]
 _PAUSE_BEFORE_FORECAST = 0.5
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
@@ -140,9 +141,9 @@ class LaunchForm(Dialog[int]):
         self._check()
 
     def _hide_what_does_not_apply(self) -> None:
-        self._mode.display = self._chosen_task.is_classifier
+        self._mode.display = self._chosen_task.has_quick_mode
         for field in self._run_options:
-            field.display = not (self._chosen_task.is_clip and field.key in _OF_ENSEMBLES)
+            field.display = self._chosen_task.has_oracles or field.key not in _OF_ENSEMBLES
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._verdict:
@@ -170,21 +171,19 @@ class LaunchForm(Dialog[int]):
         return self._catalog.task(self._task_field.value)
 
     @property
+    def _rules(self) -> Rules:
+        return rules_of(self._chosen_task.family)
+
+    @property
     def _forget_hint(self) -> str:
-        if (task := self._chosen_task).is_classifier:
-            return "class:3, random:10%, hardest:50, a file"
-        if task.is_clip:
-            return clip.SYNTAX
-        return ", ".join([*(task.forget_sets or [task.default_forget]), "random:10%", "a file"])
+        return self._rules.forget_examples(self._chosen_task)
 
     def _described(self, name: str) -> MethodInfo:
         """A user's file may be broken or gone. The verdict then says so."""
         try:
             return self._catalog.method(self._chosen_task, name, self._variant.values.get(MODEL.name, ""))
         except (InputError, OSError):
-            return MethodInfo(
-                name, self._chosen_task.family, "own", "", (), (), "", False, source=name if is_source(name) else ""
-            )
+            return MethodInfo.of_user(name, self._chosen_task.family, name if is_source(name) else "")
 
     def _variant_fields(self, values: Mapping[str, object]) -> list[Field]:
         task, fields = self._chosen_task, []
@@ -247,7 +246,7 @@ class LaunchForm(Dialog[int]):
         if self._task_field.editor.has_focus:
             about = task.about
         elif self._forget.editor.has_focus:
-            about = f"What to forget: {SYNTAX if task.is_classifier else self._forget_hint}."
+            about = f"What to forget: {self._rules.forget_syntax(task)}."
         elif field := next((each for each in self._variant.fields if each.editor.has_focus), None):
             about = f"{field.key.strip()}: {field.hint}."
         elif self._options.is_for(self.focused):
@@ -268,13 +267,16 @@ class LaunchForm(Dialog[int]):
             plan = f"a sweep of {count} settings, " + (
                 "the best promoted" if request.promote < count else "all in full"
             )
-        warning = "KLoM needs more than one model." if request.models == 1 else noise_warning(request.models) or ""
-        if self._chosen_task.is_clip:
-            warning = clip.download_note(request.task_options)
+        warning = self._rules.launch_note(request.task_options) or self._warning_about_size(request.models)
         self._verdict.update(
             Content.assemble((" Launch ", "bold reverse $primary"), f" {plan}. ", (warning, "$warning"))
         )
         return request
+
+    def _warning_about_size(self, models: int) -> str:
+        if not self._chosen_task.has_oracles:
+            return ""
+        return "KLoM needs more than one model." if models == 1 else noise_warning(models) or ""
 
     def _plan_forecast(self, request: Request | None) -> None:
         """Not while a path is being typed, since every folder on the way would be read."""

@@ -1,9 +1,18 @@
-"""Accuracies, in percent, and how near they are to retraining's."""
+"""Accuracy on each split, in percent."""
 
 from collections.abc import Mapping
-from math import prod
 
 from torch import Tensor
+
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.family.metric import MetricInputs, metric
+
+
+@metric()
+def accuracy(inputs: MetricInputs[ClassifierBenchmark]) -> dict[str, float]:
+    if inputs.outputs.correct is None:
+        return {}
+    return accuracies(inputs.by_split(inputs.outputs.correct), inputs.benchmark.val_is_forgotten(inputs.quick))
 
 
 def accuracies(correct: Mapping[str, Tensor], is_forgotten: Tensor) -> dict[str, float]:
@@ -11,9 +20,8 @@ def accuracies(correct: Mapping[str, Tensor], is_forgotten: Tensor) -> dict[str,
     parts = dict(correct)
     if is_forgotten.any():
         parts |= {"val_forget": parts["val"][:, is_forgotten], "val_retain": parts["val"][:, ~is_forgotten]}
-    return {f"acc_{name}": 100 * int(part.sum()) / part.numel() for name, part in parts.items() if part.numel()}
+    return {f"acc_{name}": percent_correct(part) for name, part in parts.items() if part.numel()}
 
 
-def tug_of_war(unlearned: Mapping[str, float], retrained: Mapping[str, float]) -> float:
-    """ToW (Zhao et al., arXiv 2406.01257)."""
-    return prod(1 - abs(unlearned[key] - retrained[key]) / 100 for key in ("acc_forget", "acc_retain", "acc_val"))
+def percent_correct(correct: Tensor) -> float:
+    return 100 * int(correct.count_nonzero()) / correct.numel()

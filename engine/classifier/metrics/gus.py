@@ -11,10 +11,12 @@ from engine.ensemble.cache import Entry
 from engine.ensemble.data import Batch
 from engine.ensemble.models import Ensemble
 from engine.ensemble.training import over
+from engine.family.metric import metric
 from engine.scoring.klom import margins
 
 
-def gaussian_unlearning_score(benchmark: ClassifierBenchmark, models: Ensemble, members: Sequence[int]) -> Entry:
+@metric(needs=("noise",), needs_models=True)
+def gus(benchmark: ClassifierBenchmark, models: Ensemble, members: Sequence[int]) -> Entry:
     """A model that never saw the noise gives standard normal terms."""
     assert benchmark.marks is not None
     clean, noise = benchmark.marks.clean, benchmark.marks.noise

@@ -1,23 +1,22 @@
-"""The two metrics that came with Spotter (arXiv 2506.01318). Neither measures nearness to retraining."""
+"""Over-unlearning (Spotter, arXiv 2506.01318): damage to predictions near the forgotten classes' boundary."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from engine.classifier.benchmark import ClassifierBenchmark
 from engine.classifier.decision_boundary import among_retained, near_boundary
 from engine.ensemble.cache import Entry
-from engine.ensemble.data import Batch, Examples, choose, normal
+from engine.ensemble.data import Batch, normal
 from engine.ensemble.models import Ensemble, Stream, member_rngs
-from engine.ensemble.training import over, softmax, top_class
+from engine.ensemble.training import over, softmax
+from engine.family.metric import metric
 
 GAUSSIAN_DEVIATION = 0.01
-SHOTS = 5
-ALPHA = 0.8
 
 
+@metric(on_request="damage near the boundary", needs=("classes",), needs_models=True)
 def over_unlearning(benchmark: ClassifierBenchmark, models: Ensemble, members: Sequence[int]) -> Entry:
     """Each member against its own original, on inputs that no method has seen."""
     originals, rngs = benchmark.original_models(members), member_rngs(Stream.METRICS, members, benchmark.draw)
@@ -36,25 +35,3 @@ def over_unlearning(benchmark: ClassifierBenchmark, models: Ensemble, members: S
 def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
     entropy = torch.special.entr
     return (entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2).sum(-1).clamp(min=0)
-
-
-@torch.no_grad()
-def relearning(benchmark: ClassifierBenchmark, models: Ensemble, members: Sequence[int]) -> Entry:
-    """On a copy, each forgotten class's row of the head moves towards the mean features of a few of its examples."""
-    forget, rngs = benchmark.forget_examples, member_rngs(Stream.METRICS, members, benchmark.draw)
-    head = {name: part.clone() for name, part in models.head.items()}
-    for label in benchmark.classes:
-        (positions,) = (forget.labels == label).nonzero(as_tuple=True)
-        shots = forget.batch(positions[choose(rngs, len(positions), SHOTS, forget.device)])
-        prototype = normalize(models.with_features(shots.inputs)[1].mean(1), dim=1)
-        for part in head.values():
-            part[:, label] = (1 - ALPHA) * part[:, label] + (ALPHA * prototype if part.ndim == 3 else 0)
-    attacked = models.with_weights(head)
-
-    def accuracy(data: Examples) -> Tensor:
-        right = over(
-            attacked, data, benchmark.builder.eval_size, lambda batch: top_class(attacked(batch.inputs)) == batch.labels
-        )
-        return 100 * right.float().mean(1)
-
-    return {"proto_forget": accuracy(forget), "proto_retain": accuracy(benchmark.retain_examples)}

@@ -1,1 +1,1 @@
-"""CLIP's metrics, one file each."""
+"""The metrics of CLIP, one file each. `engine.family.metric` says how one is written."""

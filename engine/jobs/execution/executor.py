@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import torch
 
-from engine.classifier.benchmark import ClassifierBenchmark
+from engine.config.families import rules_of
 from engine.config.request import Request
 from engine.distributed.work_items import WorkSender
 from engine.downloads import Downloader
 from engine.ensemble.spec import Report
-from engine.family.task import Benchmark
+from engine.family.benchmark import Benchmark
+from engine.family.task import Resources
 from engine.images.files import stamp
 from engine.jobs.cache.disk import DiskCache
 from engine.jobs.cache.folder import CacheFolder
@@ -21,15 +22,14 @@ from engine.jobs.execution.placement import Placement, placement_of
 from engine.jobs.execution.recorder import Recorder
 from engine.jobs.execution.sweep import carry_out
 from engine.jobs.launch import Launch, is_gpu
-from engine.registry import open_any_benchmark, open_method, pinned
-from engine.tasks import every_task
+from engine.registry import method_of, task_of
 from engine.user_code.importer import SnapshotImporter
 from store.db.database import Store
 
 # Opening a benchmark reads none of these. Any other field may change it, or a check that opening makes.
 _METHOD_FIELDS = (
     *("method", "grid", "code", "own_options", "seed", "promote"),
-    *("quick", "again", "confirms", "promotes", "keep_weights", "metrics"),
+    *("quick", "again", "resumes", "confirms", "promotes", "keep_weights", "metrics"),
 )
 
 
@@ -49,26 +49,18 @@ class Executor:
     def run(self, request: Request, cache: Path, report: Report, placement: Placement | None = None) -> dict[str, Any]:
         """Returns the job's outcome: the benchmark, its results, and a sweep's winner."""
         report("loading data", 0)
-        request = pinned(request)
-        placement, downloader = (
-            placement or Placement(),
-            Downloader(CacheFolder(cache).downloads, DiskCache(cache), report),
-        )
-        method, key = open_method(request), (*_benchmark_inputs(request), cache, placement.key)
+        task, placement = task_of(request), placement or Placement()
+        request, method = task.pinned(request), method_of(request)
+        key = (*_benchmark_inputs(request), cache, placement.key)
         benchmark = self._warm.pop(key, None)
         self._warm.clear()
         with ExitStack() as stack:
-            opener = partial(
-                open_any_benchmark,
-                downloader=downloader,
-                device=self._device,
-                importer=stack.enter_context(SnapshotImporter()),
-            )
-            benchmark = benchmark or placement.open(opener, request, method)
+            downloader = Downloader(CacheFolder(cache).downloads, DiskCache(cache), report)
+            resources = Resources(downloader, self._device, stack.enter_context(SnapshotImporter()))
+            benchmark = benchmark or placement.open(partial(task.open, resources=resources), request, method)
             builder, group_size = benchmark.builder, benchmark.builder.group_size
             builder.report, builder.pool = report, stack.enter_context(placement.pool(request, benchmark, method))
             if method.info.source and placement.is_local:
-                assert isinstance(benchmark, ClassifierBenchmark)
                 sender = WorkSender(request, benchmark, method).with_precision()
                 builder.pool = stack.enter_context(method_process(sender, builder.pool))
             try:
@@ -98,11 +90,12 @@ def has_own_model_or_data(request: Request) -> bool:
 
 
 def _benchmark_inputs(request: Request) -> tuple[object, ...]:
-    files = tuple(stamp(path) for path in request.paths if path.is_absolute() and path.exists())
+    paths = rules_of(task_of(request).info.family).input_paths(request.task_options)
+    files = tuple(stamp(path) for path in paths if path.is_absolute() and path.exists())
     fields = {name: value for name, value in vars(request).items() if name not in _METHOD_FIELDS}
     return str(fields), files
 
 
 def _is_reusable(request: Request) -> bool:
     """Not with the user's own model or data: their code may read files that have changed."""
-    return not has_own_model_or_data(request) and not every_task()[request.task].info.is_published
+    return not has_own_model_or_data(request) and not task_of(request).info.is_published

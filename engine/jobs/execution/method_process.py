@@ -29,11 +29,12 @@ def method_process(sender: WorkSender, others: WorkerPool | None) -> Iterator[Wo
 
 
 class _MethodProcess:
-    """Applies a user's method in a process that does nothing else, unless `others` take that work."""
+    """Applies a user's method in a new process for each setting, unless `others` take that work."""
 
     def __init__(self, sender: WorkSender, others: WorkerPool | None, stack: ExitStack) -> None:
         self._sender, self._others, self._stack = sender, others, stack
         self._child: Child | None = None
+        self._setting_key: str | None = None
 
     def takes(self, spec: EnsembleSpec, groups: int) -> bool:
         # Started before any training, so that a file that does not import fails its job at once.
@@ -50,6 +51,10 @@ class _MethodProcess:
         if self._others and self._others_take(spec, len(groups)):
             yield from self._others.carry_out(spec, groups, item, report)
         elif spec.runs_user_code:
+            if self._setting_key not in (None, spec.key):  # What one setting left behind must not reach the next.
+                self._stack.close()
+                self._child = None
+            self._setting_key = spec.key
             child, members = self._started(), groups[0]
             torch.cuda.empty_cache()
             child.send(self._sender.pack(item(members)))
@@ -62,6 +67,6 @@ class _MethodProcess:
         if self._child is None:
             benchmark, preload = self._sender.benchmark, modules_to_preload(self._sender.request)
             self._child = self._stack.enter_context(isolated(serve, benchmark.device, True, preload=preload))
-            self._child.send(self._sender.setup)
+            self._child.send(self._sender.opening_message)
             self._child.result(partial(benchmark.builder.report, "loading your method"), 0.0)
         return self._child

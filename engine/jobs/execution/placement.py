@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from engine.classifier.easydub import MarginsBenchmark
 from engine.config.request import Request
 from engine.distributed.cluster import Cluster, ClusterPool, connect
 from engine.distributed.local import PATIENCE_SECONDS, LocalPool, Offer
-from engine.distributed.work_items import Divisible, WorkSender
+from engine.distributed.work_items import WorkSender
 from engine.ensemble.spec import Report, WorkerPool
 from engine.errors import InputError
-from engine.family.task import Benchmark
+from engine.family.benchmark import Benchmark
+from engine.family.method import Method
 from engine.jobs.execution.spare_gpus import SpareGpus
 from engine.jobs.launch import RAY, Launch
-from engine.methods import Method
 from store.db.database import Store
 
 Opener = Callable[[Request], Benchmark]
@@ -40,7 +39,7 @@ class OnSpareGpus(Placement):
     patience: float = PATIENCE_SECONDS
 
     def pool(self, request: Request, benchmark: Benchmark, method: Method) -> AbstractContextManager[WorkerPool | None]:
-        if not isinstance(benchmark, Divisible):
+        if benchmark.replica_data is None:
             return nullcontext()
         return LocalPool(WorkSender(request, benchmark, method).with_precision(), self.offer, self.patience)
 
@@ -78,6 +77,6 @@ def placement_of(store: Store, launch: Launch, slot: str, report: Report) -> Ite
 
 
 def _sender(request: Request, benchmark: Benchmark, method: Method) -> WorkSender:
-    if not isinstance(benchmark, Divisible) or isinstance(benchmark, MarginsBenchmark):
+    if benchmark.replica_data is None:
         raise InputError(f"{benchmark.label} has no groups of models to send to a cluster. Run it without one.")
     return WorkSender(request, benchmark, method)

@@ -11,22 +11,23 @@ from typing import Any
 
 import torch
 
-from engine.classifier.scorer import Measurement
-from engine.config.options import Value, file_versions
-from engine.config.request import CODE_VERSION, QUICK_MODELS, Request, Setting
+from engine.config.argument_roles import order_note
+from engine.config.options import Setting, Value, file_versions
+from engine.config.request import CODE_VERSION, QUICK_MODELS, Request
 from engine.config.source import USER_METHOD_REVISION
 from engine.digest import digest
 from engine.ensemble.hardware import hardware
 from engine.ensemble.spec import KeepWeights
-from engine.family.task import Benchmark, FamilyTask
+from engine.family.benchmark import Benchmark
+from engine.family.method import Method, Trial
+from engine.jobs.execution.columns import metrics_for
 from engine.jobs.execution.winners import AGAIN, BEST_OF, CONFIRMED, annotate, confirmed_by
-from engine.methods import Method
-from engine.registry import built_in_method, open_scorer
-from engine.tasks import every_task
+from engine.registry import method_of, task_of
+from engine.scoring.measurement import Measurement
 from store.db.database import Connection, Store
 from store.db.margins import damaged_margins, save_margins
 from store.db.results import BenchmarkInfo, Result, benchmark_id, read_result, save_benchmark, save_results
-from store.metrics import AVERAGE_SCORE, KNOWN, Direction, known_metrics
+from store.db.trash import move_to_trash
 from store.ranking.wording import config_text
 
 _REVISION = "method_revision"
@@ -35,15 +36,15 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
+    """Knows which of a request's settings the store already has, and scores and saves the others."""
+
     def __init__(self, store: Store, benchmark: Benchmark, request: Request, method: Method | None = None) -> None:
         """`method` stands in for the built-in one that the request names."""
         self.store, self.benchmark, self.request = store, benchmark, request
-        self.method = method or built_in_method(request)
-        self._scorer = open_scorer(benchmark, request, request.metrics)
-        task = every_task()[request.task]
-        self.headline = AVERAGE_SCORE if task.info.is_clip else "klom" if request.models > 1 else None
-        """The metric that a sweep is won by."""
-        self._family_group = task.group(benchmark) if isinstance(task, FamilyTask) else ""
+        self.method, self._task = method or method_of(request), task_of(request)
+        self._scorer = self._task.scorer(benchmark, request, request.metrics)
+        self.headline = self._task.info.headline_for(request.models)
+        """The key of the metric that a sweep is won by."""
         self._group = self._group_of(request.draw)
         self._benchmark = BenchmarkInfo(
             id=f"{benchmark.label}/{request.forget.label}",
@@ -77,7 +78,12 @@ class Recorder:
             found = (read_result(connection, self.benchmark_id, self.result_id(each)) for each in settings)
             return {result.id: result for result in found if result}
 
-    def answers(self, stored: Result | None, quick: bool) -> bool:
+    def unanswered(self, settings: list[Setting], quick: bool) -> list[Setting]:
+        """Those that must be run, because no stored result answers them."""
+        stored = self.stored(settings)
+        return [each for each in settings if not self._answers(stored.get(self.result_id(each)), quick)]
+
+    def _answers(self, stored: Result | None, quick: bool) -> bool:
         """Whether a stored result makes a run needless."""
         if stored is None or self.request.again or _is_outdated(stored) or self.lacks(stored):
             return False
@@ -97,10 +103,8 @@ class Recorder:
             return f"{stored.method} is measured again: its row is from before hooks and loaders' names were honoured."
         if self.request.again or self._has_weights(stored) or not (lacking := self.lacks(stored)):
             return None
-        return (
-            f"To add {' and '.join(lacking)}, {stored.method} must run again: its weights were not kept."
-            + " --keep-weights avoids that." * (not self.request.keep_weights)
-        )
+        note = f"To add {' and '.join(lacking)}, {stored.method} must run again: its weights were not kept."
+        return note if self.request.keep_weights else f"{note} --keep-weights avoids that."
 
     def forget_progress(self, setting: Setting) -> None:
         self.benchmark.builder.cache.drop(self.benchmark.run_key(self.method, setting, self.request.seed))
@@ -119,12 +123,14 @@ class Recorder:
             if (note := self.rerun_note(stored)) and note not in self.notes:
                 self.notes.append(note)
                 log.info(note)
-        keep = KeepWeights.NOTHING if not keeps else KeepWeights.REPLACE if request.again else KeepWeights.REUSE
-        scorer = open_scorer(self.benchmark, request, extras)
-        measurement = scorer.method(self.method, setting, request.seed, quick, also, keep)
+        keep = self._keep_mode(stored) if keeps else KeepWeights.NOTHING
+        scorer = self._task.scorer(self.benchmark, request, extras)
+        measurement = scorer.trial(Trial(self.method, setting, request.seed, request.models, quick, tuple(also), keep))
         info = self.method.info
         measurement.details |= {"fidelity": info.fidelity, "version": info.version, "seed": request.seed}
         measurement.details["command"] = replace(request, metrics=extras).command(setting, quick)
+        if info.source and (note := order_note(request.code["method"].definition())):
+            measurement.details["notes"].append(note)
         if keeps:
             key = self.benchmark.run_key(self.method, setting, request.seed)
             measurement.details["weights"] = self.benchmark.builder.cache.kept_at(key)
@@ -138,10 +144,19 @@ class Recorder:
         if not quick:
             self.forget_progress(setting)
         key = self.headline or ""
-        shown = f"{KNOWN[key].label} {result.metrics[key]:.2f}" if key in result.metrics else "no score"
+        shown = (
+            f"{metrics_for([key], scorer.columns)[0].label} {result.metrics[key]:.2f}"
+            if key in result.metrics
+            else "no score"
+        )
         log.info("%s %s: %s", info.name, config_text(setting), ", ".join([shown, *result.flags]))
         self.evaluated.append(result)
         return result
+
+    def _keep_mode(self, stored: Result | None) -> KeepWeights:
+        """What a user's method reads may have changed, so only the weights of its full result are used again."""
+        is_settled = not self.method.info.source or (stored is not None and "estimate" not in stored.flags)
+        return KeepWeights.REUSE if is_settled and not self.request.again else KeepWeights.REPLACE
 
     def _has_weights(self, result: Result) -> bool:
         """Where they were kept or, since a store can be moved, under the same name in today's cache."""
@@ -152,7 +167,7 @@ class Recorder:
 
     def _group_of(self, draw: int) -> str:
         request = self.request
-        words = [self._family_group or ("1 model" if request.models == 1 else f"{request.models} models")]
+        words = [self.benchmark.group or ("1 model" if request.models == 1 else f"{request.models} models")]
         if request.convention != "default":
             words.append(request.convention)
         if self.benchmark.precision != "float32":
@@ -181,7 +196,8 @@ class Recorder:
         stored = [result for result in stored if not damaged_margins(self.store, result)]
         if (oracles := self._scorer.oracles()) is None:
             original = self._result(ids[1], "original", "original", {}, self._scorer.originals())
-            return [original] * (not stored or stored[0].details["margins"] != original.details["margins"])
+            is_stored = stored and stored[0].details.get("margins") == original.details.get("margins")
+            return [] if is_stored and original.metrics.keys() <= stored[0].metrics.keys() else [original]
         retrain = self._result(ids[0], "oracles", "retrain", {}, oracles)
         self._oracle_margins = retrain.details.get("margins")
         if len(stored) < len(ids) or stored[0].details.get("margins", "") != self._oracle_margins:
@@ -224,23 +240,33 @@ class Recorder:
 
     def _save(self, setting: Setting, result: Result, references: list[Result]) -> None:
         keys = dict.fromkeys(key for each in [*references, result] for key in each.metrics)
-        metrics = known_metrics(keys)
-        if self.headline == AVERAGE_SCORE:  # There is no retraining to be near.
-            metrics = [
-                replace(each, direction=Direction.LOWER) if each.key == "acc_forget" else each for each in metrics
-            ]
+        metrics = metrics_for(keys, self._scorer.columns, self.headline)
         with self.store.write("results") as connection:
             self.benchmark_id = save_benchmark(connection, self._benchmark, metrics)
             stored = read_result(connection, self.benchmark_id, result.id)
             if stored and "estimate" in result.flags and "estimate" not in stored.flags:
                 save_results(connection, self.benchmark_id, references)  # No estimate replaces a full result.
                 return
-            if stored:
+            if stored and self._contradicts(result, stored):
+                self.replaced.add(result.id)
+                move_to_trash(connection, self.benchmark_id, [stored.id])
+                result = replace(result, details={**result.details, AGAIN: True})
+                self.notes.append(
+                    f"{result.method} gave other results than it did before, so the earlier row is now in the trash. "
+                    "It may read a file or a variable that has changed."
+                )
+            elif stored:
                 self.replaced.add(result.id)
                 result = replace(result, details={**result.details, **self._labels_after(stored)})
             save_results(connection, self.benchmark_id, [*references, result])
             if "estimate" not in result.flags:
                 self._credit(connection, setting, result)
+
+    def _contradicts(self, result: Result, stored: Result) -> bool:
+        """Whether a user's method, run again only to add something to its full result, gave other margins."""
+        if not self.method.info.source or self.request.again or _is_outdated(stored) or "estimate" in stored.flags:
+            return False
+        return result.details.get("margins") != stored.details.get("margins")
 
     def _labels_after(self, stored: Result) -> dict[str, Any]:
         if self.request.again or _is_outdated(stored):

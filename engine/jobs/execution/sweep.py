@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from engine.config.request import Setting
+from engine.config.options import Setting
 from engine.errors import InputError
 from engine.jobs.execution.recorder import Recorder
 from engine.jobs.execution.winners import (
@@ -63,13 +63,14 @@ def sweep(recorder: Recorder) -> str | None:
 
 def run_settings(recorder: Recorder, settings: list[Setting], quick: bool) -> None:
     """Runs those that the store lacks. Settings that differ only in the method's shared option share one pass."""
-    stored = recorder.stored(settings)
-    todo = [each for each in settings if not recorder.answers(stored.get(recorder.result_id(each)), quick)]
+    request, todo = recorder.request, recorder.unanswered(settings, quick)
     log.info("%d of %d settings are already in the store", len(settings) - len(todo), len(settings))
     if todo:
         recorder.prepare()
-    for setting in todo if recorder.request.again else ():
-        recorder.forget_progress(setting)
+    # A user's method may read files or variables that have changed since an earlier job made some of its models.
+    if request.again or (recorder.method.info.source and not request.resumes):
+        for setting in todo:
+            recorder.forget_progress(setting)
     if shared := recorder.method.info.shared_option:
         todo.sort(key=lambda setting: -float(setting[shared]))
     for done, setting in enumerate(todo):

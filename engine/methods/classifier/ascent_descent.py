@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     AscentEpochs,
     BatchNorm,
@@ -17,7 +18,7 @@ from engine.ensemble.training import (
     ascend,
     fit_labels,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", cnn={"lr": 0.01}, resnet={"lr": 1e-3})

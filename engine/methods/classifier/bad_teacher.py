@@ -3,6 +3,7 @@ from typing import Annotated
 
 import torch
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -18,7 +19,7 @@ from engine.ensemble.training import (
     softmax,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", cnn={"batch_size": 256}, resnet={"lr": 1e-4, "epochs": 1, "batch_size": 256})
@@ -32,7 +33,7 @@ def bad_teacher(
 ) -> Iterator[None]:
     """Imitate an untrained network on the forget set, and the original on the retain set (arXiv 2205.08096)."""
     models, forgotten = run.models, len(run.forget)
-    untrained = models.with_weights(stack(initial_weights(run.task.build, models.rngs), models.device))
+    untrained = models.with_weights(stack(initial_weights(run.setup.build, models.rngs), models.device))
     data = run.mixture(round(retain_share * len(run.retain)))
     teachings = [run.over(run.forget, lambda batch: untrained(batch.inputs))]
     if len(data) > forgotten:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import torch
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     BatchNorm,
     BatchSize,
@@ -15,7 +16,7 @@ from engine.ensemble.training import (
     fit,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", needs=("head",), cnn={"lr": 2e-4}, resnet={"lr": 1e-5, "batch_norm": "update"})
@@ -28,7 +29,7 @@ def boundary_expanding(
     batch_norm: BatchNorm = "frozen",
 ) -> Iterator[None]:
     """Send the forget set to an extra output, then remove that output (Boundary Unlearning, arXiv 2303.11570)."""
-    head, classes = run.models.head, run.task.classes
+    head, classes = run.models.head, run.setup.classes
     reach = next(iter(head.values())).shape[2] ** -0.5  # How nn.Linear starts.
     wide = run.models.with_weights(
         {

@@ -4,6 +4,7 @@ from typing import Annotated
 from torch import Tensor
 
 from engine.classifier.decision_boundary import input_gradient
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -19,7 +20,7 @@ from engine.ensemble.training import (
     top_class,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", cnn={"lr": 5e-5, "step": 0.03}, resnet={"lr": 1e-5, "step": 0.1, "batch_norm": "update"})

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     BatchNorm,
     BatchSize,
@@ -15,7 +16,7 @@ from engine.ensemble.training import (
     fit_labels,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reconstruction", cnn={"lr": 0.05, "k": 2, "epochs": 3}, resnet={"lr": 0.01, "k": 2, "batch_size": 128})

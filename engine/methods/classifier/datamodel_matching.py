@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -8,7 +9,7 @@ from engine.config.options import (
     Epochs,
     Rate,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 from engine.methods.shared.logit_matching import Repeats, RetainRatio, match_logits
 
 

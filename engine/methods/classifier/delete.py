@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     BatchNorm,
     BatchSize,
@@ -14,7 +15,7 @@ from engine.ensemble.training import (
     train,
     without,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method(

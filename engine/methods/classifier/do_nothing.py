@@ -1,4 +1,5 @@
-from engine.methods import ClassifierRun, method
+from engine.classifier.run import ClassifierRun
+from engine.methods import method
 
 
 @method("reference", aliases=("Original Model", "Origin", "Full"))

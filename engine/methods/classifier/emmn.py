@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import BatchNorm, BatchSize, Epochs, Rate
-from engine.methods import ClassifierRun, method
-from engine.methods.shared.lipschitz import (
+from engine.methods import method
+from engine.methods.shared.error_noise import (
     ForgetSteps,
     NoiseRate,
     NoiseRepeats,
@@ -32,7 +33,7 @@ def emmn(
 
     It reads no examples. The authors' code lacks this method, so it follows Foster et al.'s version.
     """
-    retained = [label for label in range(run.task.classes) if label not in run.classes]
+    retained = [label for label in range(run.setup.classes) if label not in run.classes]
     noise = learn_noise(run, run.models, retained, noise_size, noise_lr, forget_steps, retain_steps, repeats)
     run.models.set_batch_norm(batch_norm)
     yield from fit_noise(run.models, noise, lr, epochs, batch_size)

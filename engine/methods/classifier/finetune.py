@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     BatchNorm,
     BatchSize,
@@ -13,7 +14,7 @@ from engine.ensemble.training import (
     fit_labels,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", aliases=("FT",), cnn={"lr": 0.02}, resnet={"lr": 0.01, "epochs": 10, "batch_size": 256})

@@ -1,8 +1,9 @@
 from typing import Annotated, Literal
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import About
 from engine.ensemble.data import normal
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 from engine.methods.shared.fisher_information import fisher_diagonal
 
 _CAP, _HEAD_CAP, _REMOVED_VARIANCE, _BOOST = 1000, 100, 1e-4, 10
@@ -20,7 +21,7 @@ def fisher(
     Zeroing the head's rows does most of a class's forgetting. `remove_classes=false` shows the noise alone.
     """
     models, removed = run.models, run.classes if remove_classes else ()
-    for name, information in fisher_diagonal(models, run.retain, run.task.eval_size, labels == "sampled").items():
+    for name, information in fisher_diagonal(models, run.retain, run.eval_size, labels == "sampled").items():
         weight, is_head = models.weights[name].detach(), name in models.head
         variance = alpha * (1 / (information + 1e-8)).clamp(max=_HEAD_CAP if is_head else _CAP)
         if weight.ndim > 2:

@@ -2,9 +2,10 @@ from typing import Annotated
 
 from torch import Tensor
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import About, BatchNorm, BatchSize, Epochs, Momentum, Rate, WeightDecay
 from engine.ensemble.training import Sgd, fit_labels, train
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method(

@@ -1,5 +1,6 @@
+from engine.classifier.run import ClassifierRun
 from engine.config.options import BatchSize, Rate
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 from engine.methods.shared.lipschitz import Carry, Draws, Sigma, smooth
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from torch import Tensor
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -20,7 +21,7 @@ from engine.ensemble.training import (
     fit_labels,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method(

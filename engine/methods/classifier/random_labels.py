@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     BatchNorm,
     BatchSize,
@@ -13,7 +14,7 @@ from engine.ensemble.training import (
     fit,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reconstruction", cnn={"lr": 0.0001}, resnet={"lr": 1e-5, "epochs": 10, "batch_norm": "update"})
@@ -29,7 +30,7 @@ def random_labels(
 
     That paper released no code for it. Here each member draws its wrong labels once, before the first epoch.
     """
-    models, labels, classes = run.models, run.forget.labels, run.task.classes
+    models, labels, classes = run.models, run.forget.labels, run.setup.classes
     wrong = (labels + integers(models.rngs, 1, classes, labels)) % classes
     models.set_batch_norm(batch_norm)
     yield from train(models, run.forget, fit(wrong), Sgd(models.parameters, lr, momentum), epochs, batch_size)

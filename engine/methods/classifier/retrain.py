@@ -1,5 +1,6 @@
+from engine.classifier.run import ClassifierRun
 from engine.ensemble.models import initial_weights
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method("reference", aliases=("Retrain Model", "Retain", "GT"))
@@ -8,5 +9,5 @@ def retrain(run: ClassifierRun) -> None:
 
     It shares no seed with the oracles, so its score is an independent check of the noise floor.
     """
-    run.models.load(initial_weights(run.task.build, run.models.rngs))
-    run.task.recipe.train(run.models, run.retain)
+    run.models.load(initial_weights(run.setup.build, run.models.rngs))
+    run.setup.recipe.train(run.models, run.retain)

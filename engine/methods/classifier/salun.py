@@ -4,6 +4,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -21,7 +22,7 @@ from engine.ensemble.training import (
     fit,
     fit_labels,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 from engine.methods.shared.fisher_information import batch_gradients
 
 
@@ -52,7 +53,7 @@ def salun(
     models.set_batch_norm(batch_norm)
     training = alternate(models, passes, Masked(models.parameters, lr, momentum), epochs)
     for _ in range(epochs):
-        labels.copy_(integers(models.rngs, 0, run.task.classes, run.forget.labels))
+        labels.copy_(integers(models.rngs, 0, run.setup.classes, run.forget.labels))
         yield next(training)
 
 

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from torch import Tensor
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     AscentEpochs,
@@ -24,7 +25,7 @@ from engine.ensemble.training import (
     soft_cross_entropy,
     softmax,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method(

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from engine.classifier.decision_boundary import RADIUS, among_retained, near_boundary
+from engine.classifier.run import ClassifierRun
 from engine.config.options import (
     About,
     BatchNorm,
@@ -21,7 +22,7 @@ from engine.ensemble.training import (
     soft_cross_entropy,
     train,
 )
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 
 
 @method(

@@ -2,8 +2,9 @@ from typing import Annotated
 
 import torch
 
+from engine.classifier.run import ClassifierRun
 from engine.config.options import About, BatchSize
-from engine.methods import ClassifierRun, method
+from engine.methods import method
 from engine.methods.shared.fisher_information import batch_gradients
 
 

@@ -10,12 +10,12 @@ from engine.clip.network import IMAGE
 from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
 from engine.config.options import About, Rate
-from engine.ensemble.data import Examples
+from engine.ensemble.data import Examples, Noise
 from engine.ensemble.models import Weights
 from engine.ensemble.training import gradients_of
 from engine.methods import method
 from engine.methods.shared.image_synthesis import Synthesis
-from engine.methods.shared.lipschitz import Draws, Noise, lipschitz
+from engine.methods.shared.lipschitz import Draws, lipschitz
 
 # The noise's deviation, and how many tensors a step changes in the image tower and in the text tower.
 STAGES = ((0.1, 5, 5), (0.3, 7, 7), (0.5, 10, 12), (0.7, 13, 18), (1.0, 15, 25), (1.5, 20, 30), (2.0, 25, 35))
@@ -46,7 +46,7 @@ def clip_lip(
     shape, trainable = torch.Size((images, 3, *pixels.size)), run.models.trainable
     for done, label in enumerate(run.classes):
         maker = Synthesis(run.with_fixed_texts(), pixels, synthesis_steps, synthesis == "direct")
-        made = maker.make(label, shape, confidence, run.task.eval_size)
+        made = maker.make(label, shape, confidence, run.eval_size)
         for step, accuracy in enumerate(forget_class(run, label, made, lr, draws, patient), start=1):
             run.models.meter.report((done + step / steps) / len(run.classes))
             if accuracy <= stop_at or step == steps:

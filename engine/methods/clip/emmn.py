@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from engine.clip.run import ClipRun
 from engine.config.options import BatchSize, Epochs, Rate
 from engine.methods import method
-from engine.methods.shared.lipschitz import (
+from engine.methods.shared.error_noise import (
     ForgetSteps,
     NoiseRate,
     NoiseRepeats,

@@ -14,12 +14,11 @@ from engine.clip.network import IMAGE
 from engine.clip.run import ClipRun
 from engine.clip.towers import zero_shot
 from engine.config.options import About, BatchSize, Rate
-from engine.ensemble.data import Batch, Examples, choose
+from engine.ensemble.data import Batch, Examples, Noise, choose
 from engine.ensemble.lora import Adapter, Adapters, merged, trainable_factors
 from engine.ensemble.models import Ensemble, Weights
 from engine.ensemble.training import Adam
 from engine.methods import method
-from engine.methods.shared.lipschitz import Noise
 
 Steps = Annotated[int, About("steps of this stage", 0, 100_000)]
 

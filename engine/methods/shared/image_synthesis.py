@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, normalize, pad
 
+from engine.ensemble.data import Noise
 from engine.ensemble.models import Ensemble
 from engine.ensemble.pixels import Pixels
 from engine.ensemble.training import gradients_of
 from engine.errors import InputError
-from engine.methods.shared.lipschitz import Noise
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _STEP, _PENALTY, _LARGEST_ROLL, _BLUR_EVERY, _BLUR_SIGMA = 25, 1e-3, 16, 10, 0.5

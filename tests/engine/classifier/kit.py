@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.configure import configure
+from engine.classifier.run import ClassifierRun
 from engine.classifier.scorer import ClassifierScorer
-from engine.classifier.variants import configure
 from engine.config.forget_sets import parse_forget_set
 from engine.config.request import make_request
 from engine.describe import describe
@@ -19,13 +20,13 @@ from engine.ensemble.data import Examples
 from engine.ensemble.training import finish
 from engine.jobs.earlier_versions import earlier_versions
 from engine.jobs.execution.executor import Executor
-from engine.methods import ClassifierRun, methods
+from engine.methods import methods
 from engine.tasks import tasks
 from store.db.results import read_result
 
 CPU = torch.device("cpu")
 CATALOG = describe()
-DIGITS = tasks()["digits"]
+DIGITS = tasks()["digits"].setup
 NAMES = [method.name for method in CATALOG.methods if method.family == "classifier"]
 
 
@@ -66,7 +67,7 @@ def cifar_files(train, val):
 
 
 def cnn_task(**options):
-    task = tasks()["cifar10"]
+    task = tasks()["cifar10"].setup
     parts = [Examples(*map(torch.tensor, images(count, 16, 4, count)), task.images.pixels) for count in (80, 20)]
     return configure(task, {"model": "cnn", "train_epochs": 4, "train_batch_size": 16} | options, {}, None, None, parts)
 
@@ -83,7 +84,7 @@ def benchmark_of(model, words="class:3"):
 
 
 def setting_of(benchmark, name, **changes):
-    task = CATALOG.task(benchmark.task.name)
+    task = CATALOG.task(benchmark.setup.name)
     info = CATALOG.method(task, name, "" if task.takes_seconds else "cnn")
     return {option.name: changes.get(option.name, option.default) for option in info.options}
 
@@ -97,11 +98,11 @@ def evaluate(benchmark, name, models=20, extras=(), **changes):
 def start(benchmark, members=(0, 1)):
     benchmark.originals(max(members) + 1)
     prepared = torch.randn(
-        benchmark.task.train_size, benchmark.task.classes, generator=torch.Generator().manual_seed(0)
+        benchmark.setup.train_size, benchmark.setup.classes, generator=torch.Generator().manual_seed(0)
     )
     data = benchmark.forget_examples, benchmark.retain_examples
     return ClassifierRun(
-        benchmark.original_models(members), *data, benchmark.task, benchmark.classes, prepared.to(benchmark.device)
+        benchmark.original_models(members), *data, benchmark.classes, benchmark.setup, prepared.to(benchmark.device)
     )
 
 

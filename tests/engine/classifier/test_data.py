@@ -21,11 +21,12 @@ from engine.downloads import Download, Downloader
 from engine.ensemble.data import Examples
 from engine.ensemble.pixels import moved
 from engine.errors import InputError
+from engine.images.archives import CIFAR10
 from engine.images.networks import resnet9, resnet18
 from engine.jobs.cache.disk import DiskCache
 from engine.jobs.execution.executor import Executor
 from engine.jobs.rerun import draft_of
-from engine.tasks import cifar10, every_task, tasks
+from engine.tasks import cifar10, tasks
 from tests.engine.classifier.kit import CATALOG, CPU, NAMES, carry_out, cifar_files, images, png, run_here, write
 
 TRAIN, VAL = images(50), images(10, seed=1)
@@ -96,7 +97,7 @@ def npz(**arrays):
 
 
 def read(path, task="cifar10"):
-    return from_files(tasks()[task], path, Downloader(path.parent))
+    return from_files(tasks()[task].setup, path, Downloader(path.parent))
 
 
 def pairs(pixels, labels):
@@ -237,23 +238,23 @@ def test_slow_decoding_happens_once(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "_SLOW_SECONDS", 0)
     path, phases = write(tmp_path / "data", folders()), []
     downloader = Downloader(tmp_path, DiskCache(tmp_path / "cache"), lambda phase, share: phases.append(phase))
-    first = from_files(cifar10.task, path, downloader)
+    first = from_files(cifar10.SETUP, path, downloader)
     assert set(phases) == {"reading images"}
     phases.clear()
-    second = from_files(cifar10.task, path, downloader)
+    second = from_files(cifar10.SETUP, path, downloader)
     assert not phases and [each.checksum() for each in first] == [each.checksum() for each in second]
 
 
 @pytest.fixture
 def archive(mirror, tmp_path):
     path = Path(shutil.make_archive(mirror.root / "cifar-10-binary", "gztar", write(tmp_path / "data", binary())))
-    yield replace(cifar10.ARCHIVE, checksum=f"md5:{hashlib.md5(path.read_bytes()).hexdigest()}", size=1)
+    yield replace(CIFAR10, checksum=f"md5:{hashlib.md5(path.read_bytes()).hexdigest()}", size=1)
     path.unlink()
 
 
 def test_the_data_downloads_once_with_progress(store, archive, mirror, monkeypatch):
-    task, progress = replace(cifar10.task, images=replace(cifar10.task.images, download=archive)), []
-    monkeypatch.setitem(every_task(), "cifar10", task)
+    task, progress = replace(cifar10.SETUP, images=replace(cifar10.SETUP.images, download=archive)), []
+    monkeypatch.setitem(tasks(), "cifar10", replace(cifar10.task, setup=task))
     for method in ("delete", "ssd"):
         request = make_request(CATALOG, "cifar10", method, **TINY)
         Executor(store, CPU).run(request, store.home / "cache", lambda *now: progress.append(now))
@@ -263,14 +264,14 @@ def test_the_data_downloads_once_with_progress(store, archive, mirror, monkeypat
 def test_a_failed_download_leaves_nothing(tmp_path, archive):
     downloader = Downloader(tmp_path / "downloads")
     with pytest.raises(InputError, match="wrong checksum"):
-        downloader.fetch(cifar10.ARCHIVE)
+        downloader.fetch(CIFAR10)
     with pytest.raises(InputError, match=r"HTTP 404.*--data PATH"):
         downloader.fetch(Download("absent.zip", "unused"))
     assert not list(downloader.folder.iterdir())
 
 
 def test_normalising_and_augmenting():
-    pixels, stored = cifar10.task.images.pixels, torch.tensor(TRAIN[0][:2])
+    pixels, stored = cifar10.SETUP.images.pixels, torch.tensor(TRAIN[0][:2])
     mean, deviation = (torch.tensor(each).view(3, 1, 1) for each in (pixels.mean, pixels.deviation))
     assert_close(pixels.normalise(stored), (stored.permute(0, 3, 1, 2) / 255 - mean) / deviation)
     padded = np.pad(stored, [(0, 0), (4, 4), (4, 4), (0, 0)])
@@ -280,7 +281,7 @@ def test_normalising_and_augmenting():
 
 def test_each_member_augments_by_its_own_seed():
     copies = Examples(
-        torch.tensor(TRAIN[0][:1]).repeat(20, 1, 1, 1), torch.zeros(20).long(), cifar10.task.images.pixels
+        torch.tensor(TRAIN[0][:1]).repeat(20, 1, 1, 1), torch.zeros(20).long(), cifar10.SETUP.images.pixels
     )
     together, alone = (
         next(copies.batches([np.random.default_rng(seed) for seed in seeds], 20, augment=True)).inputs

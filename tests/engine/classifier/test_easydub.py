@@ -121,7 +121,7 @@ def test_methods_run_on_fetched_checkpoints_and_nothing_is_trained(store, with_c
     assert np.array_equal(load_split(store, rows["retrain"].details["margins"], "forget")["margins"], published)
     model, saved = resnet9(10).eval(), torch.load(with_checkpoints / checkpoint(1))
     model.load_state_dict({name.removeprefix("module."): weight for name, weight in saved.items()})
-    expected = margins(model(cifar10.task.images.pixels.normalise(torch.tensor(PIXELS))), torch.tensor(LABELS))[RETAIN]
+    expected = margins(model(cifar10.SETUP.images.pixels.normalise(torch.tensor(PIXELS))), torch.tensor(LABELS))[RETAIN]
     assert load_split(store, rows["original"].details["margins"], "retain")["margins"][1] == pytest.approx(
         expected.tolist(), abs=1e-5
     )

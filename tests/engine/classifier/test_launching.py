@@ -4,8 +4,7 @@ import pytest
 
 from engine.classifier.workload import Workload
 from engine.config.request import make_request
-from engine.jobs import registry
-from engine.jobs.forecaster import Forecaster
+from engine.jobs import forecaster, registry
 from engine.user_code.importer import SnapshotImporter
 from store.db.jobs import read_jobs
 from tests.dashboard import dashboard
@@ -31,13 +30,13 @@ def data(tmp_path):
 
 
 def forecast(store, request):
-    return Forecaster(store, request, store.home / "cache", CPU, SnapshotImporter()).forecast()
+    return forecaster.forecast(store, request, store.home / "cache", CPU, SnapshotImporter())
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_methods_work_is_predicted_without_running_the_model(name):
     benchmark = benchmark_of("short")
-    work = Workload(benchmark.task, benchmark.examples, *map(len, benchmark.splits.values()), 1)
+    work = Workload(benchmark.setup, benchmark.examples, *map(len, benchmark.splits.values()), 1)
     predicted = work.method_passes(methods()["classifier", name], setting_of(benchmark, name, epochs=2))
     assert predicted == pytest.approx(applied(benchmark, name, epochs=2).meter.passes, rel=0.2)
 

@@ -8,9 +8,11 @@ import torch
 from safetensors.torch import load_file
 from sklearn.svm import SVC
 
-from engine.classifier.metrics.accuracy import accuracies, tug_of_war
+from engine.classifier.metrics.accuracy import accuracies
+from engine.classifier.metrics.mia import confidence_attack
 from engine.classifier.metrics.over_unlearning import jensen_shannon
-from engine.classifier.metrics.ulira import confidence_attack, ulira
+from engine.classifier.metrics.tow import tug_of_war
+from engine.classifier.metrics.ulira import balanced_accuracy
 from engine.classifier.scorer import ClassifierScorer
 from engine.config.request import make_request
 from engine.errors import InputError
@@ -44,11 +46,13 @@ def test_accuracies_and_tug_of_war():
 
 @pytest.mark.parametrize(("shift", "models", "expected"), [(0, 100, 50), (0, 5, 50), (2, 100, 84.1), (30, 10, 100)])
 def test_ulira_reaches_the_best_accuracy_between_two_gaussians(shift, models, expected):
-    assert ulira(draws(models, 4000) + shift, draws(100, 4000, seed=1))["ulira"] == pytest.approx(expected, abs=1)
+    assert balanced_accuracy(draws(models, 4000) + shift, draws(100, 4000, seed=1))["ulira"] == pytest.approx(
+        expected, abs=1
+    )
 
 
 def test_ulira_is_missing_with_too_few_shadows():
-    assert ulira(draws(2, 10), draws(2, 10)) == {}
+    assert balanced_accuracy(draws(2, 10), draws(2, 10)) == {}
 
 
 def test_the_confidence_attack_equals_an_svc_on_every_example():
@@ -90,7 +94,7 @@ def test_the_metrics_tell_methods_apart_on_digits():
 
 def test_extra_metrics_change_no_other():
     benchmark = benchmark_of("cnn")
-    plain, extra = (evaluate(new_benchmark(benchmark.task), "delete", 3, extras).metrics for extras in ((), EXTRAS))
+    plain, extra = (evaluate(new_benchmark(benchmark.setup), "delete", 3, extras).metrics for extras in ((), EXTRAS))
     assert {key: extra[key] for key in plain} == plain | {"seconds": extra["seconds"]}
 
 
@@ -152,9 +156,7 @@ def test_kept_weights_are_state_dicts_and_spare_a_second_run(store, monkeypatch)
     def refuse(*_, **__):
         raise RuntimeError("the method ran")
 
-    monkeypatch.setitem(
-        methods(), ("classifier", "delete"), replace(methods()["classifier", "delete"], function=refuse)
-    )
+    monkeypatch.setattr("engine.registry.built_in", lambda *key: replace(methods()[key], function=refuse))
     outcome, more = run_here(store, "digits", "delete", metrics="relearning", **SMALL)
     assert (
         "notes" not in outcome

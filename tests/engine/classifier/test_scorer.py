@@ -13,7 +13,7 @@ from engine.ensemble.cache import Cache
 from engine.methods import methods
 from engine.tasks import tasks
 
-DIGITS = tasks()["digits"]
+DIGITS = tasks()["digits"].setup
 SHORT = replace(DIGITS, recipe=replace(DIGITS.recipe, epochs=2))
 
 

@@ -108,7 +108,7 @@ def setting_of(name, **changes):
 
 
 def start(benchmark, seed=0):
-    return benchmark.run_of(benchmark.pretrained(seed))
+    return benchmark.run_of(benchmark.original_models(seed=seed))
 
 
 def applied(run, name, **changes):

@@ -13,15 +13,15 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from engine.clip import data as datasets
-from engine.clip import options as asked
+from engine.clip import rules
 from engine.clip.data import DataSet, ImageSubset
 from engine.clip.feature_cache import FeatureCache
-from engine.clip.options import NamedDataSet
+from engine.clip.names import CLASS_NAMES, NamedDataSet, chosen_classes
 from engine.config.request import make_request
 from engine.downloads import Downloader
 from engine.ensemble.cache import Cache
 from engine.errors import InputError
+from engine.images.archives import DOWNLOADS
 from tests.engine.classifier.kit import CATALOG, CPU, cifar_files, images, png, write
 from tests.engine.clip.kit import FOODS, PETS, benchmark_for, folders, noise_image, request_for
 
@@ -79,8 +79,8 @@ NAMED = {
         ["apple pie", "goldfish"],
     ),
     "parquet": ("mine", {"a.parquet": parquet(), "classes.txt": "a\nb"}, ["a", "b"]),
-    "known": ("cifar10", {"a.parquet": parquet()}, list(asked.CLASS_NAMES["cifar10"])),
-    "cifar": ("mine", cifar_files(images(10), images(2)), list(asked.CLASS_NAMES["cifar10"])),
+    "known": ("cifar10", {"a.parquet": parquet()}, list(CLASS_NAMES["cifar10"])),
+    "cifar": ("mine", cifar_files(images(10), images(2)), list(CLASS_NAMES["cifar10"])),
     "npz": ("mine", {"a.npz": npz(classes=["a", "b"])}, ["a", "b"]),
     "food101": ("food101", FOOD101, ["cheese plate", "cheesecake"]),
 }
@@ -142,14 +142,14 @@ def test_stl10_downloads_once_and_equals_torchvisions(tmp_path, mirror, monkeypa
     from torchvision.datasets import STL10, Food101
 
     for name, url, checksum in (("stl10", STL10.url, STL10.tgz_md5), ("food101", Food101._URL, Food101._MD5)):
-        assert (datasets.DOWNLOADS[name].url, datasets.DOWNLOADS[name].checksum) == (url, f"md5:{checksum}")
+        assert (DOWNLOADS[name].url, DOWNLOADS[name].checksum) == (url, f"md5:{checksum}")
     with pytest.raises(InputError, match=r"HTTP 404.*give stl10=PATH"):
         opened(tmp_path, name="stl10")
     files = {"test_X.bin": noise_image(96, 192).tobytes(), "test_y.bin": bytes([10, 1])}
     folder = write(tmp_path / "data", {f"stl10_binary/{name}": content for name, content in files.items()})
     archive = Path(shutil.make_archive(mirror.root / "stl10_binary", "gztar", folder))
     checksum = f"md5:{hashlib.md5(archive.read_bytes()).hexdigest()}"
-    monkeypatch.setitem(datasets.DOWNLOADS, "stl10", replace(datasets.DOWNLOADS["stl10"], checksum=checksum, size=1))
+    monkeypatch.setitem(DOWNLOADS, "stl10", replace(DOWNLOADS["stl10"], checksum=checksum, size=1))
     monkeypatch.setattr(STL10, "_check_integrity", lambda self: True)
     _, data, theirs = opened(tmp_path, name="stl10"), opened(tmp_path, name="stl10"), STL10(folder, "test")
     assert mirror.asked == ["stl10_binary.tar.gz"] * 2 and data.labels[0].tolist() == theirs.labels.tolist()
@@ -189,7 +189,7 @@ def test_mistakes_are_refused_before_a_job_is_queued(changes, message):
 
 
 def test_without_the_extra(monkeypatch):
-    monkeypatch.setattr(asked, "find_spec", lambda name: None)
+    monkeypatch.setattr(rules, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install "\.\[clip\]"'):
         make_request(CATALOG, "clip", "finetune")
 
@@ -197,7 +197,7 @@ def test_without_the_extra(monkeypatch):
 def test_an_unknown_class_among_many_gets_the_nearest():
     names = [*(f"thing {at}" for at in range(20)), "Golden Retriever", "Labrador Retriever"]
     with pytest.raises(InputError, match="The nearest of 22 are: golden retriever, labrador retriever"):
-        asked.chosen_classes(["retriever"], [], names)
+        chosen_classes(["retriever"], [], names)
 
 
 def test_a_class_by_name_folder_or_number_is_one_benchmark_and_a_list_is_a_group(root, benchmark, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from engine.clip.rules import RULES
 from engine.config.request import make_request
 from engine.errors import InputError
 from engine.jobs.execution.executor import Executor
@@ -69,7 +70,7 @@ def test_an_edited_vocabulary_gives_another_result_and_kept_weights_load(store, 
         promotion(store, CATALOG, outcome["benchmark"], replace(first, flags=("estimate",)))
     draft = draft_of(CATALOG, second)
     request = make_request(CATALOG, draft.task, draft.method, draft.forget, draft.options, **draft.run_options)
-    assert carry_out(store, request)[0]["reused"] == 1 and root / "foods" in request.paths
+    assert carry_out(store, request)[0]["reused"] == 1 and root / "foods" in RULES.input_paths(request.task_options)
     model = open_clip.create_model(f"local-dir:{root / 'resnet'}")
     before = model.visual.attnpool.c_proj.weight.clone()
     open_clip.load_checkpoint(model, str(Path(second.details["weights"]) / "model_0.safetensors"))

@@ -63,7 +63,7 @@ def test_margins_equal_open_clips_whatever_has_changed(root, benchmark, vit_benc
         run, generator = start(benchmark), torch.Generator().manual_seed(0)
         for weight in run.towers.named(prefix).values():
             weight.detach().add_(0.05 * torch.randn(weight.shape, generator=generator))
-        found = benchmark.evaluate_models(run.towers, lambda share: None)["margins"]
+        found = benchmark.evaluate(run.towers, lambda share: None)["margins"]
         assert run.towers.changed() == {part} and (found - benchmark.original["margins"]).abs().max() > 0.3
         assert_close(found, plain_margins(root, root / tower, run.models.member(0)), atol=0.1, rtol=0)
 
@@ -91,7 +91,7 @@ def test_a_frozen_trunk_never_runs_again_and_a_new_process_reads_no_image(root, 
         return benchmark_for(root, Downloader(tmp_path, DiskCache(tmp_path)))
 
     def scored(benchmark):
-        return benchmark.evaluate_models(applied(start(benchmark), "iced-style").towers, lambda share: None)["margins"]
+        return benchmark.evaluate(applied(start(benchmark), "iced-style").towers, lambda share: None)["margins"]
 
     first = opened()
     expected = scored(first)

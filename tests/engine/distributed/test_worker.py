@@ -31,7 +31,7 @@ class InThisProcess(Placement):
 
     def pool(self, request, benchmark, method):
         self.sender = WorkSender(request, benchmark, method).with_precision()
-        self.worker = Worker(self.sender.setup, CPU, self.importer)
+        self.worker = Worker(self.sender.opening_message, CPU, self.importer)
         benchmark.builder._build = None
         return nullcontext(self)
 

@@ -9,7 +9,7 @@ from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, seeded, stack
 from engine.tasks import tasks
 
-DIGITS = tasks()["digits"]
+DIGITS = tasks()["digits"].setup
 RECIPE = replace(DIGITS.recipe, epochs=2, lr=0.05)
 
 

@@ -9,12 +9,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from engine.classifier.evaluation import evaluate
-from engine.classifier.metrics.gus import gaussian_unlearning_score
+from engine.classifier.metrics.gus import gus
 from engine.classifier.metrics.over_unlearning import over_unlearning
 from engine.classifier.noise_marks import Marks
+from engine.classifier.run import ClassifierRun
+from engine.ensemble import data
 from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
-from engine.methods import ClassifierRun
-from engine.methods.shared import lipschitz as perturbing
 from engine.scoring import figures
 from tests.engine.classifier.kit import DIGITS, NAMES, applied, cnn_task
 
@@ -46,10 +46,10 @@ def unlearning(task, precision):
     rngs, train = member_rngs(Stream.METHOD, range(2), draw=1), task.load()[0][:12].to(DEVICE)
     weights = stack(initial_weights(task.build, rngs), DEVICE)
     models = Ensemble(task.build().to(DEVICE), weights, rngs, precision=precision)
-    return ClassifierRun(models, train[:4], train[4:], task, (3,), torch.empty(12, task.classes, device=DEVICE))
+    return ClassifierRun(models, train[:4], train[4:], (3,), task, torch.empty(12, task.classes, device=DEVICE))
 
 
-def host_generator(device):
+def host_generator(device=DEVICE):
     """The meta device has no generator of its own."""
     assert device == DEVICE
     return torch.Generator()
@@ -79,7 +79,7 @@ def test_the_check_finds_each_kind_of_fault(fault):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_methods(name, cnn, monkeypatch):
-    monkeypatch.setattr(perturbing, "torch", SimpleNamespace(**vars(torch) | {"Generator": host_generator}))
+    monkeypatch.setattr(data, "torch", SimpleNamespace(**vars(torch) | {"Generator": host_generator}))
     for task, precision in ((cnn, "bfloat16"), (DIGITS, "float32")):
         run = unlearning(task, precision)
         with Strict():
@@ -99,8 +99,8 @@ def test_evaluation_and_metrics(cnn):
     )
     with Strict():
         assert evaluate(run.models, run.retain, 4)["margins"].dtype == torch.float32
-        for metric in (gaussian_unlearning_score, over_unlearning):
-            assert all(values.shape == (2,) for values in metric(benchmark, run.models, [0, 1]).values())
+        for metric in (gus, over_unlearning):
+            assert all(values.shape == (2,) for values in metric.function(benchmark, run.models, [0, 1]).values())
 
 
 @pytest.mark.parametrize("convention", ["default", "easydub"])

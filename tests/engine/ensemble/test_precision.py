@@ -9,7 +9,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from engine.classifier.evaluation import evaluate
-from engine.classifier.precision import resolve
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Stream, initial_weights, member_rngs, stack
 from engine.ensemble.training import cross_entropy, gradients_of
@@ -114,7 +113,7 @@ def in_bfloat16(benchmark):
 def test_each_method_runs_in_bfloat16_and_keeps_float32_weights(name):
     for benchmark in (benchmark_of("cnn"), benchmark_of("short")):
         run = in_bfloat16(benchmark)
-        run = replace(run, retain=run.retain[:16], task=replace(run.task, recipe=replace(run.task.recipe, epochs=1)))
+        run = replace(run, retain=run.retain[:16], setup=replace(run.setup, recipe=replace(run.setup.recipe, epochs=1)))
         models = applied(benchmark, name, run=run, epochs=1, selection=1.0)
         assert all(
             each.dtype == torch.float32 and each.isfinite().all() for each in models.weights.values() if each.ndim > 1
@@ -144,13 +143,13 @@ def test_auto_takes_bfloat16_only_for_our_convolutional_networks_on_a_gpu_that_h
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (major, 0))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "V100")
     gpu, cnn = torch.device("cuda"), cnn_task()
-    assert resolve("auto", cnn, gpu) == ("bfloat16" if major == 8 else "float32")
-    assert resolve("auto", cnn, CPU) == resolve("float32", cnn, gpu) == "float32"
-    for task in (DIGITS, tasks()["easydub"], replace(cnn, build=own_model)):
-        assert resolve("auto", task, gpu) == "float32" and resolve("bfloat16", task, CPU) == "bfloat16"
+    assert cnn.precision_on(gpu, "auto") == ("bfloat16" if major == 8 else "float32")
+    assert cnn.precision_on(CPU, "auto") == cnn.precision_on(gpu, "float32") == "float32"
+    for task in (DIGITS, tasks()["easydub"].setup, replace(cnn, build=own_model)):
+        assert task.precision_on(gpu, "auto") == "float32" and task.precision_on(CPU, "bfloat16") == "bfloat16"
     if major == 7:
         with pytest.raises(InputError, match="V100 has no bfloat16"):
-            resolve("bfloat16", cnn, gpu)
+            cnn.precision_on(gpu, "bfloat16")
 
 
 def test_float32_rules_out_tf32_whatever_ran_before():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,14 +12,23 @@ from engine.clip.network import ClipNetwork, latest_commits
 from engine.config.request import make_request
 from engine.downloads import Downloader
 from engine.errors import InputError
+from engine.family.task import Resources
 from engine.jobs.execution.executor import Executor
 from engine.jobs.rerun import confirmation
-from engine.registry import open_any_benchmark, open_replica, pinned
+from engine.registry import task_of
 from tests.engine.classifier.kit import CATALOG, CPU, carry_out, run_here, write
 from tests.engine.clip.kit import options_for, save_clip, write_data
 from tests.engine.language.kit import FACTS, save_model
 
 FIRST, SECOND = "a" * 40, "b" * 40
+
+
+def pinned(request):
+    return task_of(request).pinned(request)
+
+
+def opened(request, data=None):
+    return task_of(request).open(request, Resources(Downloader(Path()), CPU), data)
 
 
 @pytest.fixture(autouse=True)
@@ -64,11 +74,11 @@ def test_the_commit_that_was_keyed_is_loaded_here_and_by_workers(commit, notes, 
     folder = save_model(commit("me/tiny", FIRST), "gpt2")
     request = pinned(make_request(CATALOG, "text", "npo", original="me/tiny", retrained="me/tiny", **notes))
     save_model(commit("me/tiny", SECOND), "gpt2", seed=1)
-    benchmark = open_any_benchmark(request, Downloader(tmp_path), CPU, None)
-    replica = open_replica(request, benchmark.data, Downloader(tmp_path), CPU, None)
+    benchmark = opened(request)
+    replica = opened(request, benchmark.replica_data)
     name = "transformer.wte.weight"
     for each in (benchmark, replica):
-        assert torch.equal(each.originals([0]).member(0)[name], load_file(folder / "model.safetensors")[name])
+        assert torch.equal(each.original_models([0]).member(0)[name], load_file(folder / "model.safetensors")[name])
 
 
 def test_hub_data_is_read_at_its_commit(commit, tmp_path):
@@ -81,8 +91,8 @@ def test_hub_data_is_read_at_its_commit(commit, tmp_path):
     model = save_model(tmp_path / "model", "gpt2")
     requests = publish(FIRST, FACTS), publish(SECOND, FACTS[1:])
     assert [each.revisions for each in requests] == [{"datasets/locuslab/TOFU": each} for each in (FIRST, SECOND)]
-    first, second = (open_any_benchmark(each, Downloader(tmp_path), CPU, None) for each in requests)
-    assert first.fingerprint != second.fingerprint and first.data.forget[0].text == FACTS[8][1]
+    first, second = (opened(each) for each in requests)
+    assert first.fingerprint != second.fingerprint and first.replica_data.forget[0].text == FACTS[8][1]
 
 
 def test_a_model_that_is_not_in_the_cache_is_explained(notes):

@@ -14,11 +14,12 @@ MOODY = '''
 import os, time
 from typing import Literal
 
-from engine.methods import Unlearning, method
+from engine.classifier.run import ClassifierRun
+from engine.methods import method
 
 
 @method("stand-in")
-def moody(run: Unlearning, mood: Literal["fine", "cross", "stuck"] = "fine") -> None:
+def moody(run: ClassifierRun, mood: Literal["fine", "cross", "stuck"] = "fine") -> None:
     """For tests."""
     print("sees", os.environ.get("CUDA_VISIBLE_DEVICES"), "in", os.getcwd())
     if mood == "cross":

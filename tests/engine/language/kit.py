@@ -6,16 +6,17 @@ import torch
 
 from engine.config.request import make_request
 from engine.downloads import Downloader
+from engine.family.task import Resources
 from engine.language.facts import ALL
 from engine.methods import methods
-from engine.tasks import every_task
+from engine.tasks import tasks
 
 FACTS = [(fact.prompt, fact.text + " and more" * (at % 3)) for at, fact in enumerate(ALL)]
 
 
 def open_benchmark(catalog, task, forget=None, **options):
     request = make_request(catalog, task, "npo", forget, **options)
-    return every_task()[task].open(request, Downloader(Path()), torch.device("cpu"))
+    return tasks()[task].open(request, Resources(Downloader(Path()), torch.device("cpu")))
 
 
 def setting_of(catalog, name, task="facts", **options):
@@ -25,7 +26,7 @@ def setting_of(catalog, name, task="facts", **options):
 
 def apply(catalog, benchmark, name, members=(0, 1), task="facts", **options):
     """The originals after the method."""
-    models = benchmark.originals(members)
+    models = benchmark.original_models(members)
     list(
         methods()["language", name].function(benchmark.run_of(models), **setting_of(catalog, name, task, **options))
         or ()

@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.language import corpora
 from engine.language.files import read_passages
 from engine.language.scorer import LanguageScorer
-from engine.tasks import every_task
+from engine.tasks import tasks
 from tests.engine.language.kit import FACTS, open_benchmark
 
 ROWS = [{"question": question, "answer": answer} for question, answer in FACTS]
@@ -128,7 +128,7 @@ def test_muse_as_the_hub_lays_it_out(described, model_folders, tmp_path):
     assert {"verbmem_forget", "knowmem_retain", "extraction_strength"} < {
         *LanguageScorer(benchmark, 1).originals().metrics
     }
-    assert every_task()["muse-books"].published["forget"][1] == "muse-bench/MUSE-Books_retrain"
+    assert tasks()["muse-books"].published["forget"][1] == "muse-bench/MUSE-Books_retrain"
 
 
 def test_the_real_samples(samples):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from engine.ensemble.lora import merged
-from engine.ensemble.models import Stream, stack
+from engine.ensemble.models import stack
 from engine.errors import InputError
 from engine.language.evaluation import evaluate_models
 from engine.language.generation import GenerationPrompt, generate
@@ -68,7 +68,7 @@ def test_batched_scores_equal_those_of_one_example_at_a_time(benchmark_of, model
     from transformers import AutoModelForCausalLM
 
     benchmark = benchmark_of(kind, train_epochs=12)
-    models, network = benchmark.originals([0]), benchmark.network
+    models, network = benchmark.original_models([0]), benchmark.network
     plain = AutoModelForCausalLM.from_pretrained(model_folders[kind]).eval()
     plain.load_state_dict(models.member(0))
     ours, theirs = (
@@ -84,7 +84,7 @@ def test_batched_scores_equal_those_of_one_example_at_a_time(benchmark_of, model
 
 def test_every_method_changes_a_pretrained_models_outputs(described, benchmark_of):
     benchmark = benchmark_of("gpt2")
-    before = evaluate_models(benchmark.originals([0]), benchmark.evaluation_data)["margins"]
+    before = evaluate_models(benchmark.original_models([0]), benchmark.evaluation_data)["margins"]
     for name in (name for family, name in methods() if family == "language" and name != "do-nothing"):
         short = {"epochs": 1, "lr": 1e-3} if name not in ("retrain", "eco", "r2f", "lora", "full-grad") else {}
         after = evaluate_models(apply(described, benchmark, name, [0], "text", **short), benchmark.evaluation_data)[
@@ -96,7 +96,7 @@ def test_every_method_changes_a_pretrained_models_outputs(described, benchmark_o
 def test_lora_changes_only_the_blocks_matrices(described, benchmark_of):
     benchmark = benchmark_of("llama")
     before, after = (
-        benchmark.originals([0]).member(0),
+        benchmark.original_models([0]).member(0),
         apply(described, benchmark, "npo", [0], "text", lora=2, lr=0.01).member(0),
     )
     changed = [name for name in before if not before[name].equal(after[name])]
@@ -154,15 +154,15 @@ def test_a_model_that_sees_ahead_or_has_no_cache_is_refused(model_folders, tmp_p
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 def test_checkpointing_leaves_the_gradient_alone(benchmark_of, kind):
     benchmark = benchmark_of(kind)
-    plain = gradient(benchmark.originals([0]), LossTerm(benchmark.forget))
+    plain = gradient(benchmark.original_models([0]), LossTerm(benchmark.forget))
     benchmark.network.recompute_activations()
-    torch.testing.assert_close(gradient(benchmark.originals([0]), LossTerm(benchmark.forget)), plain)
+    torch.testing.assert_close(gradient(benchmark.original_models([0]), LossTerm(benchmark.forget)), plain)
 
 
 @pytest.mark.parametrize("plan", [TrainingPlan(1e-5, 60, 4), TrainingPlan(1e-5, 60, 4, momentum=0.9)])
 def test_small_updates_move_bfloat16_weights(benchmark_of, monkeypatch, plan):
     benchmark = benchmark_of("llama")
-    start = {name: each.bfloat16() for name, each in benchmark.originals([0]).member(0).items()}
+    start = {name: each.bfloat16() for name, each in benchmark.original_models([0]).member(0).items()}
 
     def moved(dtype):
         weights = stack([{name: each.to(dtype) for name, each in start.items()}], CPU)
@@ -180,15 +180,17 @@ def test_small_updates_move_bfloat16_weights(benchmark_of, monkeypatch, plan):
 def test_given_checkpoints_are_scored_as_they_are(benchmark_of, model_folders, tmp_path):
     other = str(save_model(tmp_path / "retrained", "gpt2", seed=1))
     benchmark = benchmark_of(original=model_folders["gpt2"], retrained=other)
-    torch.testing.assert_close(benchmark.originals([0]).member(0), benchmark.network.weights_of(model_folders["gpt2"]))
-    assert not benchmark.trained(Stream.ORIGINALS, 1)["margins"].equal(benchmark.trained(Stream.ORACLES, 1)["margins"])
+    torch.testing.assert_close(
+        benchmark.original_models([0]).member(0), benchmark.network.weights_of(model_folders["gpt2"])
+    )
+    assert not benchmark.originals(1).margins.equal(benchmark.oracles(1).margins)
     assert "cost" not in LanguageScorer(benchmark, 1).oracles().metrics
     with pytest.raises(InputError, match="is one model"):
         benchmark_of(original=other, retrained=other, models=5)
     with pytest.raises(InputError, match="together"):
         benchmark_of(original=other)
     with pytest.raises(InputError, match="differs in architecture"):
-        benchmark_of(original=other, retrained=model_folders["llama"]).trained(Stream.ORACLES, 1)
+        benchmark_of(original=other, retrained=model_folders["llama"]).oracles(1)
 
 
 def test_a_chat_template_is_used_and_tokens_spell_the_text(model_folders):

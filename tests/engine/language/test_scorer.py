@@ -7,16 +7,17 @@ import torch
 
 from engine.config.request import make_request
 from engine.downloads import Downloader
-from engine.ensemble.models import Stream
 from engine.ensemble.spec import KeepWeights
 from engine.errors import InputError
+from engine.family.task import Resources
 from engine.jobs.execution.recorder import Recorder
-from engine.language.evaluation import auc, extraction_strength, min_k, rouge_l, token_probability
+from engine.language.evaluation import auc, extraction_strength, min_k, rouge_l
+from engine.language.metrics.token_probability import token_probability
 from engine.language.scorer import LanguageScorer
 from engine.language.sequences import Sequences
 from engine.methods import methods
 from engine.scoring.klom import klom
-from engine.tasks import every_task
+from engine.tasks import tasks
 from store.db.results import save_results
 from store.ranking.board import load_board
 from store.ranking.table import Ranking, View
@@ -61,8 +62,8 @@ def test_retraining_reaches_the_floor_with_seeds_of_its_own(facts, score):
     assert "klom" in retrained.details["at_floor"] and not retrained.flags
     assert retrained.metrics["klom"] == pytest.approx(retrained.details["floor"], rel=0.2)
     assert retrained.metrics["cost"] == pytest.approx(100)
-    for stream in (Stream.ORACLES, Stream.TEACHERS):
-        assert not facts.trained(stream, MODELS)["margins"][:, :48].equal(retrained.arrays["forget/margins"])
+    for others in (facts.oracles(MODELS), facts.floor_models(MODELS)):
+        assert not others.margins[:, :48].equal(retrained.arrays["forget/margins"])
 
 
 def test_klom_averages_positions_and_keeps_each_tokens_score(facts, score):
@@ -83,7 +84,7 @@ def test_klom_averages_positions_and_keeps_each_tokens_score(facts, score):
 def test_one_training_run_serves_a_sweep(facts, score, described, monkeypatch, name, option, values):
     score(name, also=values, models=2, **{option: values[1]})
     with monkeypatch.context() as patch:
-        patch.setattr(facts, "run_of", None)
+        patch.setattr(facts, "run_of", lambda *_, **__: pytest.fail("the method ran again"))
         served = score(name, models=2, **{option: values[0]})
     facts.builder.cache.drop(
         facts.run_key(methods()["language", name], setting_of(described, name, **{option: values[0]}), 0)
@@ -106,7 +107,9 @@ def plain_text(described, model_folders, store, tmp_path):
     def recorder(**options):
         task = {"data": str(tmp_path), "model": model_folders["gpt2"], "train_lr": 0.01} | options
         request = make_request(described, "text", "gradient-ascent", None, **task)
-        return Recorder(store, every_task()["text"].open(request, Downloader(tmp_path), torch.device("cpu")), request)
+        return Recorder(
+            store, tasks()["text"].open(request, Resources(Downloader(tmp_path), torch.device("cpu"))), request
+        )
 
     return recorder
 

@@ -9,12 +9,14 @@ from torch.testing import assert_close
 from engine.classifier.decision_boundary import near_boundary
 from engine.classifier.helper_models import halves, linear_effect
 from engine.config.request import make_request
+from engine.ensemble.data import Noise
 from engine.ensemble.models import Stream, initial_weights, stack
 from engine.ensemble.training import softmax, without
 from engine.errors import InputError
 from engine.methods import methods
+from engine.methods.shared.error_noise import learn_noise
 from engine.methods.shared.fisher_information import fisher_diagonal
-from engine.methods.shared.lipschitz import Noise, learn_noise, lipschitz
+from engine.methods.shared.lipschitz import lipschitz
 from engine.scoring.klom import margins
 from tests.engine.classifier.kit import (
     CATALOG,
@@ -130,7 +132,7 @@ def test_batch_norm_mode(name):
     assert torch.equal(frozen, before) and not torch.equal(updated, before)
 
 
-def test_every_task_has_valid_defaults_for_its_own_models():
+def test_tasks_has_valid_defaults_for_its_own_models():
     kinds = {kind for task in CATALOG.tasks for model in task.models for kind in model.kinds}
     for method in CATALOG.methods:
         assert method.defaults.keys() <= kinds
@@ -265,7 +267,7 @@ def test_ssd_only_shrinks_and_spares_weights_that_matter_to_everything():
 def test_bad_teacher_nears_the_untrained_network_on_the_forget_set():
     benchmark = benchmark_of("short")
     run = start(benchmark)
-    teacher = run.models.with_weights(stack(initial_weights(benchmark.task.build, run.models.rngs), benchmark.device))
+    teacher = run.models.with_weights(stack(initial_weights(benchmark.setup.build, run.models.rngs), benchmark.device))
     inputs = run.forget.inputs.expand(2, -1, -1)
     before, after = (
         (softmax(models(inputs)) - softmax(teacher(inputs))).abs().sum(2).mean()

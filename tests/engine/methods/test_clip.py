@@ -14,8 +14,8 @@ from engine.methods import methods
 from engine.methods.classifier import fisher
 from engine.methods.clip import clip_lip, iced_style, tifs
 from engine.methods.shared.concepts import centred, decompose, read_concepts
+from engine.methods.shared.error_noise import learn_noise
 from engine.methods.shared.image_synthesis import Synthesis
-from engine.methods.shared.lipschitz import learn_noise
 from tests.engine.classifier.kit import same
 from tests.engine.clip.kit import CONTEXTS, NAMES, applied, benchmark_for, changed, setting_of, start
 

@@ -37,7 +37,7 @@ def run(described, facts):
 
 @pytest.fixture
 def original(facts):
-    return facts.originals((0, 1))
+    return facts.original_models((0, 1))
 
 
 def whole(models, data):
@@ -91,7 +91,7 @@ def test_the_divergence_and_its_gradient_vanish_at_the_original(facts, run, orig
 def test_po_learns_refusals_and_never_reads_the_true_answers(facts, original):
     results = []
     for forget in (facts.forget, Sequences([(prompt, [5, 6]) for prompt, _ in facts.forget.pairs])):
-        results.append(facts.originals((0, 1)))
+        results.append(facts.original_models((0, 1)))
         list(methods()["language", "po"].function(replace(facts.run_of(results[-1]), forget=forget), lr=1e-3))
     refusals = LossTerm(facts.run_of(original).refusals())
     assert close(*results, atol=0) and (value(results[0], refusals) < value(original, refusals)).all()
@@ -141,7 +141,7 @@ def test_whp_raises_no_logit_and_keeps_the_weights(facts, run, original):
 def test_mox_reduces_to_its_simpler_forms(facts, run, original):
     assert close(run("mox", variant="momentum", eta=1), run("mox"))
     assert not close(run("mox", variant="momentum"), run("mox"))
-    learner, refusals = facts.originals((0, 1)), LossTerm(facts.run_of(original).refusals())
+    learner, refusals = facts.original_models((0, 1)), LossTerm(facts.run_of(original).refusals())
     fit(learner, [LossTerm(facts.forget)], TrainingPlan(1e-3, 4, 32, decays=True, warm_up=1))
     bare = run("mox", lr=1e-3, epochs=4, alpha=2, retain_weight=0, weight_decay=0)
     assert torch.allclose(flat(bare), 3 * flat(original) - 2 * flat(learner), atol=1e-5)
@@ -163,7 +163,7 @@ def test_perta_weights(power):
 
 def test_perta_with_weights_of_one_subtracts_the_whole_task_vector(facts, run, original, monkeypatch):
     monkeypatch.setattr("engine.methods.language.perta.share", lambda *_: 1)
-    learner = facts.originals((0, 1))
+    learner = facts.original_models((0, 1))
     learner.restore(facts.run_of(learner).base())
     base = flat(learner)
     fit(learner, [LossTerm(facts.forget)], TrainingPlan(1e-3, 3, 32, decays=True, warm_up=1))
@@ -206,7 +206,7 @@ def test_eco_leaves_weights_and_unflagged_prompts_alone(facts, run, original):
 
 
 def test_sku_with_its_first_term_alone_is_a_task_vector(facts, run, original):
-    learner = facts.originals((0, 1))
+    learner = facts.original_models((0, 1))
     fit(learner, [LossTerm(facts.forget, weight=2.5)], TrainingPlan(1e-3, 2, 4, decays=True))
     bare = run("sku", lr=1e-3, epochs=2, batch_size=4, alpha=1, mismatches=0, retain_weight=0)
     assert torch.allclose(flat(bare), 2 * flat(original) - flat(learner), atol=1e-5)

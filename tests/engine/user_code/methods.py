@@ -114,3 +114,30 @@ def crashes(model, forget_loader, retain_loader):
 
 def exits(model, forget_loader, retain_loader):
     os._exit(3)
+
+
+def from_scratch(model, forget_loader, retain_loader):
+    fresh = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 10))
+    _fit(fresh, retain_loader)
+    return fresh
+
+
+def new_head(model, first, second):
+    model[2] = torch.nn.Linear(64, 10)
+    _fit(model, second)
+
+
+def reads_a_variable(model, forget_loader, retain_loader):
+    model[2].bias.data[3] -= float(os.environ["PUSH"])
+
+
+CALLS = []
+
+
+def remembers_calls(model, forget_loader, retain_loader, tag=0):
+    CALLS.append(tag)
+    model[2].bias.data[3] -= len(CALLS)
+
+
+def ends_in_softmax(model, forget_loader, retain_loader):
+    return model.append(torch.nn.Softmax(1))

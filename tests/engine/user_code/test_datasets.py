@@ -12,7 +12,7 @@ from engine.tasks import tasks
 from engine.user_code.datasets import Loader, UserSplit, collate_mixed_labels
 from tests.engine.classifier.kit import images
 
-PIXELS = tasks()["cifar10"].images.pixels
+PIXELS = tasks()["cifar10"].setup.images.pixels
 INPUTS, LABELS = images(20)
 
 

@@ -9,8 +9,11 @@ from safetensors.torch import load_file
 from torch import nn
 
 from engine.config.argument_roles import argument_roles
+from engine.errors import InputError
 from engine.images.networks import resnet9
 from engine.user_code.returned_model import differs_only_in_weights
+from store.db.trash import list_trash
+from store.ranking.board import load_board
 from tests.engine.classifier.kit import run_here, write
 
 METHODS = Path(__file__).with_name("methods.py")
@@ -115,3 +118,32 @@ def test_only_a_change_of_weights_takes_the_stacked_path(change, is_plain):
     model = resnet9(classes=10)
     change(model)
     assert differs_only_in_weights(model, resnet9(classes=10)) == is_plain
+
+
+def test_work_that_cannot_be_counted_gives_no_cost(store):
+    scratch, head = (run(store, name) for name in ("from_scratch", "new_head"))
+    assert "cost" not in scratch.metrics and "It has no cost" in scratch.details["notes"][-1]
+    assert head.metrics["cost"] == pytest.approx(100)
+    assert "By their order, first was given the forget set and second the retain set." in head.details["notes"]
+
+
+def test_probabilities_are_not_taken_for_logits(store):
+    with pytest.raises(InputError, match="gives probabilities"):
+        run(store, "ends_in_softmax")
+
+
+def test_a_setting_does_not_depend_on_its_place_in_a_sweep(store):
+    outcome, first = run_here(store, "digits", f"{METHODS}:remembers_calls", options={"tag": "0,1"}, **SMALL)
+    board = load_board(store, outcome["benchmark"])
+    assert board.result(board.position(outcome["results"][1])).details["margins"] == first.details["margins"]
+
+
+def test_a_changed_input_neither_mixes_models_nor_silently_replaces_a_row(store, monkeypatch):
+    monkeypatch.setenv("PUSH", "0")
+    assert run(store, "reads_a_variable", models=12, quick=True).metrics["acc_forget"] > 90
+    monkeypatch.setenv("PUSH", "100")
+    assert run(store, "reads_a_variable", models=12).metrics["acc_forget"] == 0
+    assert not list_trash(store)
+    monkeypatch.setenv("PUSH", "0")
+    outcome, _ = run_here(store, "digits", f"{METHODS}:reads_a_variable", keep_weights=True, **SMALL | {"models": 12})
+    assert "now in the trash" in outcome["notes"][-1] and list_trash(store)[0].methods == ["reads-a-variable"]

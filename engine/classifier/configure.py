@@ -1,4 +1,4 @@
-"""A task with its options applied: other data, another model, a subset or another recipe."""
+"""Applies a task's options to its training setup: other data, another model, a subset or another recipe."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,89 +8,93 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from engine.classifier.architectures import CNN
 from engine.classifier.data import Parts, from_files, from_function, subset
-from engine.config.request import Setting
+from engine.classifier.rules import RULES
+from engine.classifier.setup import Architecture, Recipe, TrainingSetup
+from engine.config.options import Setting
 from engine.config.snapshot import CodeSnapshot
-from engine.config.task_options import RECIPE, variant_words
+from engine.config.task_options import with_recipe_options
 from engine.downloads import Downloader
 from engine.ensemble.architecture import has_perceptron_layers, is_patched, is_perceptron
 from engine.ensemble.data import Examples
 from engine.errors import InputError
-from engine.images.networks import CNN
-from engine.tasks import Model, Recipe, Task
 from engine.user_code.importer import SnapshotImporter
-from engine.user_code.method import own_model
+from engine.user_code.model import own_model
 from engine.user_code.torch_state import restoring_torch
 
 
 def configure(
-    task: Task,
+    setup: TrainingSetup,
     options: Setting,
     code: Mapping[str, CodeSnapshot],
     downloader: Downloader,
     importer: SnapshotImporter,
     data: Parts | None = None,
-) -> Task:
+) -> TrainingSetup:
     """Reads the data, unless it is given, and checks it, so that every mistake shows before any training."""
-    if task.load and not options:
-        return replace(task, load=lambda: data) if data else task
-    train, val = data or _read(task, options, code, downloader, importer)
+    if setup.load and not options:
+        return replace(setup, load=lambda: data) if data else setup
+    train, val = data or _read(setup, options, code, downloader, importer)
     if "subset" in options:
         train, val = subset((train, val), int(options["subset"]))
     classes = int(train.labels.max()) + 1
     if "model" in code:
-        model = task.models[0] if task.load else CNN
+        model = setup.models[0] if setup.load else CNN
         build = own_model(importer.load(code["model"]), classes)
         pixels = train.pixels and replace(train.pixels, channels_last=False)
         train, val = replace(train, pixels=pixels), replace(val, pixels=pixels)
-        task = replace(task, code_version=code["model"].version + code["model"].function)
+        setup = replace(setup, code_version=code["model"].version + code["model"].function)
     else:
-        model = _named(task, str(options.get("model", "")))
+        model = _named(setup, str(options.get("model", "")))
         build = partial(model.build, classes, train.inputs.shape[3 if train.pixels else 1])
     template = build()
     _check_model(template, train, classes, "model" in code)
     if has_perceptron_layers(template) and is_patched(template):
         # Ensembles that 0.1.0 cached for such a model were trained without its hooks.
-        task = replace(task, code_version=f"{task.code_version} patched")
+        setup = replace(setup, code_version=f"{setup.code_version} patched")
     stacks = "model" not in code or is_perceptron(template)
     return replace(
-        task,
+        setup,
         load=lambda: (train, val),
         build=build,
         recipe=_recipe(model.recipe, options, train),
-        pictures=task.pictures if task.load or train.pixels else None,
+        pictures=setup.pictures if setup.load or train.pixels else None,
         classes=classes,
         train_size=len(train),
         group_size=model.group_size if stacks else 1,
         gpu_group_size=model.gpu_group_size if stacks else 1,
         eval_size=model.eval_size,
-        variant=variant_words(options),
+        variant=RULES.label_words(options),
     )
 
 
 def _read(
-    task: Task, options: Setting, code: Mapping[str, CodeSnapshot], downloader: Downloader, importer: SnapshotImporter
+    setup: TrainingSetup,
+    options: Setting,
+    code: Mapping[str, CodeSnapshot],
+    downloader: Downloader,
+    importer: SnapshotImporter,
 ) -> Parts:
     if "data" in code:
         with restoring_torch():
-            return from_function(task, importer.load(code["data"]))
+            return from_function(setup, importer.load(code["data"]))
     if "data" in options:
         if not (path := Path(str(options["data"]))).exists():
             raise InputError(f"There is no file or folder {path}.")
-        return from_files(task, path, downloader)
-    if task.load:
-        return task.load()
-    assert task.images is not None
-    return from_files(task, downloader.fetch(task.images.download), downloader)
+        return from_files(setup, path, downloader)
+    if setup.load:
+        return setup.load()
+    assert setup.images is not None
+    return from_files(setup, downloader.fetch(setup.images.download), downloader)
 
 
-def _named(task: Task, name: str) -> Model:
-    return next((model for model in task.models if model.info.name == name), task.models[0])
+def _named(setup: TrainingSetup, name: str) -> Architecture:
+    return next((model for model in setup.models if model.info.name == name), setup.models[0])
 
 
 def _recipe(recipe: Recipe, options: Setting, train: Examples) -> Recipe:
-    changes = {each.name.removeprefix("train_"): options[each.name] for each in RECIPE if each.name in options}
-    changed = replace(recipe, **changes)  # type: ignore[arg-type]
+    changed = with_recipe_options(recipe, options)
     warm_up = recipe.warm_up if changed.epochs == recipe.epochs else recipe.warm_up * changed.epochs / recipe.epochs
     return replace(changed, warm_up=warm_up, augment=recipe.augment and train.pixels is not None)
 

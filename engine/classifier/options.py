@@ -1,0 +1,5 @@
+"""The task options that only classifiers have. Today all of theirs are in `engine.config.task_options`."""
+
+from engine.config.options import Option
+
+FLAGS: tuple[Option, ...] = ()

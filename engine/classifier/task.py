@@ -1,0 +1,88 @@
+"""A task of the classifier family."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.configure import configure
+from engine.classifier.data import Parts
+from engine.classifier.easydub import open_published
+from engine.classifier.forecast import Forecaster
+from engine.classifier.run import ClassifierRun
+from engine.classifier.scorer import ClassifierScorer
+from engine.classifier.setup import TrainingSetup
+from engine.config.catalog import TaskInfo
+from engine.config.options import Setting, Value
+from engine.config.request import Request
+from engine.config.task_options import SUBSET
+from engine.downloads import NotDownloaded
+from engine.family.benchmark import Benchmark
+from engine.family.method import Method
+from engine.family.task import Needs, Resources, Task
+from engine.user_code.importer import SnapshotImporter
+from engine.user_code.method import UserFunction
+
+
+@dataclass(frozen=True)
+class ClassifierTask(Task):
+    setup: TrainingSetup
+
+    @classmethod
+    def of(cls, setup: TrainingSetup, **more: Any) -> Self:
+        """`more` has the fields of `TaskInfo` that the setup does not tell, such as the options."""
+        info = TaskInfo(
+            name=setup.name,
+            family="classifier",
+            about=setup.about,
+            classes=setup.classes,
+            train_size=setup.train_size,
+            models=tuple(model.info for model in setup.models),
+            is_published=setup.is_published,
+            fewest_models=2,
+            has_quick_mode=True,
+            has_forecast=True,
+            takes_user_code=True,
+            **more,
+        )
+        return cls(info, setup)
+
+    def open(self, request: Request, resources: Resources, data: Parts | None = None) -> ClassifierBenchmark:
+        downloader, device, options = resources.downloader, resources.device, request.task_options
+        if self.setup.is_published and data is None:
+            return open_published(self.setup, request, downloader, device)
+        if self.setup.is_published:
+            options = {}  # They say where the files are, and a worker is sent what it needs of those.
+        elif data is not None:
+            options = {name: value for name, value in options.items() if name != SUBSET.name}
+        return ClassifierBenchmark(
+            configure(self.setup, options, request.code, downloader, resources.importer, data),
+            request.forget,
+            downloader.cache,
+            device,
+            request.draw,
+            request.group_size,
+            downloader.report,
+            request.precision,
+        )
+
+    def scorer(self, benchmark: ClassifierBenchmark, request: Request, extras: Sequence[str]) -> ClassifierScorer:
+        return ClassifierScorer(benchmark, request.models, request.convention, extras)
+
+    def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
+        function = UserFunction(request.method, request.code["method"], request.own_options, importer)
+
+        def apply(run: ClassifierRun, /, **setting: Value) -> None:
+            function.apply(run.models, run.forget, run.retain, run.setup.build, run.setup.classes, setting)
+
+        return apply
+
+    def forecast(
+        self, request: Request, method: Method, resources: Resources, to_run: Callable[[Benchmark], list[Setting]]
+    ) -> Needs:
+        forecaster = Forecaster(self.setup, request, method, resources)
+        try:
+            benchmark = self.open(request, resources)
+            return forecaster.from_data(benchmark, to_run)
+        except NotDownloaded:
+            return forecaster.from_known_sizes()

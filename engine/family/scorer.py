@@ -1,0 +1,117 @@
+"""A scorer turns a benchmark's outputs into results. The steps are here, and a family adds what is its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import ClassVar, Generic
+
+from engine.config.options import Setting, Value
+from engine.config.request import Convention
+from engine.ensemble.spec import Evaluation, KeepWeights, Outputs
+from engine.family.method import Method, Trial
+from engine.family.metric import AnyBenchmark, MetricColumn, MetricFunction, MetricInputs, Role, metrics_of
+from engine.scoring.measurement import Measurement, diverged
+
+
+@dataclass(frozen=True)
+class Scorer(ABC, Generic[AnyBenchmark]):
+    """Scores ensembles of `models` members."""
+
+    family: ClassVar[str]
+    benchmark: AnyBenchmark
+    models: int = 100
+    convention: Convention = "default"
+    extras: Sequence[str] = ()
+    """The names of the metrics that were asked for."""
+
+    @abstractmethod
+    def describe(self, measurement: Measurement, inputs: MetricInputs[AnyBenchmark]) -> None:
+        """Adds the family's own part: its KLoM if it has one, the arrays that the dashboard plots, and notes."""
+
+    def check(self, method: Method) -> None:
+        """Raises unless the method and the metrics that were asked for can run."""
+        wanted = [(name, metrics_of(self.family)[name].info.needs) for name in self.extras]
+        for name, needs in [(method.info.name, method.info.needs), *wanted]:
+            if problem := self.benchmark.unmet_need(name, needs):
+                raise problem
+
+    def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
+        """Checks, and then makes the references that the cache lacks."""
+        self.check(method)
+        self.benchmark.originals(self.models, self._evaluations)
+        self.benchmark.oracles(self.models, self._evaluations)
+
+    def originals(self) -> Measurement:
+        outputs = self.benchmark.originals(self.models, self._evaluations)
+        return self._score(self.benchmark.aligned(outputs), "original")
+
+    def oracles(self) -> Measurement | None:
+        outputs = self.benchmark.oracles(self.models, self._evaluations)
+        return self._score(self.benchmark.aligned(outputs), "retrain") if outputs else None
+
+    def method(
+        self,
+        method: Method,
+        setting: Setting,
+        seed: int = 0,
+        quick: bool = False,
+        also: Iterable[Value] = (),
+        keep: KeepWeights = KeepWeights.NOTHING,
+    ) -> Measurement:
+        """The arguments are those of a `Trial`."""
+        return self.trial(Trial(method, setting, seed, self.models, quick, tuple(also), keep))
+
+    def trial(self, trial: Trial) -> Measurement:
+        self.prepare(trial.method, [trial.setting])
+        return self._score(self.benchmark.unlearned(trial, self._evaluations), "method", trial.quick)
+
+    @property
+    def columns(self) -> list[MetricColumn]:
+        return [column for metric in metrics_of(self.family).values() for column in metric.columns]
+
+    def retraining_passes(self) -> float:
+        """What training one oracle took, or 0 where nobody counted."""
+        oracles = self.benchmark.oracles(self.models)
+        return oracles.passes.double().mean().item() if oracles else 0
+
+    def _score(self, outputs: Outputs, role: Role, quick: bool = False) -> Measurement:
+        cost = self._cost(outputs, role)
+        if not outputs.margins.isfinite().all():
+            return diverged(outputs.margins, cost)
+        measurement = Measurement(cost)
+        inputs = MetricInputs(self.benchmark, outputs, role, self.models, quick, measurement.details["notes"])
+        figures = {key: values.double().mean().item() for key, values in outputs.metrics.items()}
+        for metric in self._metrics:
+            if not metric.needs_models:
+                figures |= metric.function(inputs)
+        measurement.metrics |= {key: float(value) for key, value in figures.items() if isfinite(value)}
+        measurement.details["extra_metrics"] = list(self.extras)
+        self.describe(measurement, inputs)
+        return measurement
+
+    def _cost(self, outputs: Outputs, role: Role) -> dict[str, float]:
+        """Seconds for all the models, and compute as a percentage of retraining. What nobody measured is left out."""
+        if role == "original":
+            return {"cost": 0.0, "seconds": 0.0} if self.benchmark.oracles(self.models) else {"seconds": 0.0}
+        cost, retraining = {}, self.retraining_passes()
+        if retraining:
+            cost["cost"] = 100 * (outputs.passes.double().mean().item() / retraining)
+        if retraining or role == "method":
+            cost["seconds"] = self.models * outputs.seconds.mean().item()
+        return {key: value for key, value in cost.items() if isfinite(value)}
+
+    @cached_property
+    def _metrics(self) -> list[MetricFunction]:
+        def applies(metric: MetricFunction) -> bool:
+            info = metric.info
+            if info.is_on_request:
+                return info.name in self.extras
+            return self.benchmark.unmet_need(info.name, info.needs) is None
+
+        return list(filter(applies, metrics_of(self.family).values()))
+
+    @property
+    def _evaluations(self) -> list[Evaluation]:
+        return [metric.evaluation(self.benchmark) for metric in self._metrics if metric.needs_models]

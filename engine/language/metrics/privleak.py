@@ -1,0 +1,14 @@
+"""PrivLeak (arXiv 2407.06460): the AUC of the Min-K% attack, relative to that on the retrained models."""
+
+from engine.family.metric import MetricInputs, metric
+from engine.language.benchmark import LanguageBenchmark
+
+
+@metric()
+def privleak(inputs: MetricInputs[LanguageBenchmark]) -> dict[str, float]:
+    assert inputs.oracles is not None
+    own, retrained = (outputs.extras["auc"].mean().item() for outputs in (inputs.outputs, inputs.oracles))
+    if not retrained:
+        inputs.notes.append("PrivLeak is undefined: the attack's AUC on the retrained model is 0. Add held-out text.")
+        return {}
+    return {"privleak": 100 * (own - retrained) / retrained}

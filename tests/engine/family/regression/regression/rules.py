@@ -1,0 +1,3 @@
+from engine.config.family_rules import Rules
+
+RULES = Rules()
