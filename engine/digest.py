@@ -1,3 +1,5 @@
+"""Hashes that name cached work and results."""
+
 import hashlib
 import json
 

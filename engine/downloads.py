@@ -15,6 +15,8 @@ _TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Download:
+    """A file to fetch, with its address and checksum."""
+
     name: str
     """Its path among the downloads, and on a mirror."""
     url: str
@@ -62,7 +64,7 @@ class Downloader:
 
 
 class NotDownloaded(Exception):
-    pass
+    """An `OfflineDownloader` was asked for a file that is not here."""
 
 
 class OfflineDownloader(Downloader):

@@ -80,6 +80,8 @@ def open_published(
 
 
 class PublishedBenchmark(ClassifierBenchmark):
+    """A benchmark whose originals and oracles are read from one of EasyDUB's data sets."""
+
     def __init__(
         self,
         setup: TrainingSetup,

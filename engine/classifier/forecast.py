@@ -41,6 +41,8 @@ class _Members(NamedTuple):
 
 @dataclass
 class Forecaster:
+    """Counts the models that a request still needs, and times a few training steps to price them."""
+
     setup: TrainingSetup
     request: Request
     method: Method

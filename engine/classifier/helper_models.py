@@ -19,6 +19,8 @@ _CHUNK_VALUES = 1 << 24
 
 @dataclass(frozen=True)
 class Prepared:
+    """What a method learns from its helper models: logits for each training example, and what they cost."""
+
     values: Tensor
     passes: int
     about: str

@@ -14,6 +14,8 @@ _LEAST_LENGTH = 16
 
 @dataclass(frozen=True)
 class Marks:
+    """The forget examples before noise was added to them, and that noise."""
+
     clean: Examples
     noise: Tensor
     """Standard normal, shaped like the stored inputs, as drawn: before any rounding or clipping."""

@@ -8,6 +8,8 @@ from engine.config.task_options import MODEL
 
 
 class ClassifierRules(Rules):
+    """A model is one of the task's, a registered name or a user's function."""
+
     def resolve_option(self, catalog: Catalog, task: TaskInfo, option: Option, value: Value) -> Value:
         if option.name != MODEL.name:
             return super().resolve_option(catalog, task, option, value)

@@ -46,6 +46,8 @@ class LabelledRun(ABC):
 
 @dataclass(frozen=True)
 class ClassifierRun(LabelledRun):
+    """What a classifier's method is given: the models to change, and the forget and retain sets."""
+
     setup: TrainingSetup
     """How the originals were made: the architecture, the recipe and the number of classes."""
     prepared: Tensor | None = None

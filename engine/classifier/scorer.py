@@ -17,6 +17,8 @@ from engine.scoring.noise import noise_warning
 
 @dataclass(frozen=True)
 class ClassifierScorer(Scorer[ClassifierBenchmark]):
+    """Compares each example's margins with the oracles'. A quick run estimates that from a few models."""
+
     family = "classifier"
 
     def prepare(self, method: Method, settings: Iterable[Setting]) -> None:

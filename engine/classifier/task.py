@@ -26,6 +26,8 @@ from engine.user_code.method import UserFunction
 
 @dataclass(frozen=True)
 class ClassifierTask(Task):
+    """Trains its originals and oracles by `setup`, or reads published ones."""
+
     setup: TrainingSetup
 
     @classmethod

@@ -28,6 +28,8 @@ class _Enough(Exception):
 
 @dataclass(frozen=True)
 class Workload:
+    """The sizes of a request's data and groups, from which its time on this machine is estimated."""
+
     setup: TrainingSetup
     sample: Examples
     """Any examples of the right shape, on the device."""
@@ -82,7 +84,8 @@ class Workload:
         with suppress(_Enough):
             run = ClassifierRun(models, forget, retain, (0,), tiny, torch.zeros(sum(sizes), classes))
             finish(method.states(run, setting))
-        return (1 if "labels" in method.info.needs else scale) * meter.passes / (meter.share or 1)
+        passes = meter.passes / (meter.share or 1)
+        return passes if "labels" in method.info.needs else scale * passes
 
 
 def _fresh(setup: TrainingSetup, count: int, device: torch.device, precision: str = "float32") -> Ensemble:

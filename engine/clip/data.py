@@ -62,7 +62,8 @@ class DataSet:
         """uint8, images × height × width × 3. Small squares of one size stay as they are."""
         from PIL import Image
 
-        inputs, border = self._listing.splits[split].inputs, _OBJECTNET_BORDER * (self._listing.layout == "objectnet")
+        inputs = self._listing.splits[split].inputs
+        border = _OBJECTNET_BORDER if self._listing.layout == "objectnet" else 0
         height, width = network.pixels.size
 
         def is_small(image: Any) -> bool:

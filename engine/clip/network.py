@@ -81,7 +81,11 @@ class ClipNetwork:
             weight.requires_grad_(not key.startswith("logit_"))
         self.has_pool = type(visual).__name__ == "ModifiedResNet"
         self._has_projection = type(visual).__name__ == "VisionTransformer" and not visual.output_tokens
-        self.head_prefix = IMAGE + ("attnpool." if self.has_pool else "proj" if self._has_projection else "-")
+        self.head_prefix = IMAGE + "-"  # No weight's name starts so, which means that there is no head.
+        if self.has_pool:
+            self.head_prefix = IMAGE + "attnpool."
+        elif self._has_projection:
+            self.head_prefix = IMAGE + "proj"
         is_causal = getattr(self.clip, "attn_mask", None) is not None
         self._ignores_padding = is_causal and getattr(self.clip, "text_pool_type", "") == "argmax"
 
@@ -206,7 +210,7 @@ def _located(open_clip: Any, name: str) -> tuple[str, dict[str, Any]]:
         return f"hf-hub:{name.removeprefix('hf-hub:')}", {}
     architecture = known[architecture.lower()]
     tags = open_clip.list_pretrained_tags_by_model(architecture)
-    tag = tag.lower().replace("-", "_") or ("openai" if "openai" in tags else tags[0] if len(tags) == 1 else "")
+    tag = tag.lower().replace("-", "_") or (tags[0] if len(tags) == 1 else "openai")
     if tag not in tags:
         raise InputError(f"Name {architecture}'s weights, as in {architecture}:{tags[0]}. It has: {', '.join(tags)}.")
     # open_clip only warns where the weights were trained with QuickGELU and the architecture has none.

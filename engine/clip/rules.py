@@ -17,6 +17,8 @@ _FORGET_EXAMPLES = "class:cat, class:cat,dog or class:3"
 
 
 class ClipRules(Rules):
+    """Data sets are named or given as paths, and classes are forgotten by name."""
+
     typical_metrics = frozenset({"avg_score"})
 
     def check_installed(self) -> None:

@@ -25,6 +25,8 @@ _PICTURE_SIDE = 48
 
 @dataclass(frozen=True)
 class ClipScorer(Scorer[ClipBenchmark]):
+    """Compares the one unlearned model with the pretrained one, since CLIP has no oracles."""
+
     family = "clip"
     models: int = 1
 

@@ -13,6 +13,8 @@ from engine.family.task import Resources, Task
 
 @dataclass(frozen=True)
 class ClipTask(Task):
+    """Opens a pretrained CLIP with the data sets that a request names."""
+
     def open(self, request: Request, resources: Resources, data: None = None) -> ClipBenchmark:
         return ClipBenchmark(request, resources.downloader, resources.device)
 

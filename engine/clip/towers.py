@@ -44,8 +44,9 @@ class Towers:
         """Which of `trunk`, `head` and `text` differ from the pretrained ones."""
         parts = set()
         for name, original in self.models.template.state_dict().items():
-            is_head = name.startswith(self.network.head_prefix)
-            part = "head" if is_head else "trunk" if name.startswith(IMAGE) else "text"
+            part = "trunk" if name.startswith(IMAGE) else "text"
+            if name.startswith(self.network.head_prefix):
+                part = "head"
             if part not in parts and not torch.equal(self.models.weights[name][0], original):
                 parts.add(part)
         return parts

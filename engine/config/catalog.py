@@ -15,6 +15,8 @@ One that needs inference acts there, and makes no checkpoint. One that needs lab
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """One of the architectures that a task offers."""
+
     name: str
     about: str
     kinds: tuple[str, ...]
@@ -25,6 +27,8 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class MethodInfo:
+    """A method's name, options and needs, without its code."""
+
     name: str
     family: str
     fidelity: str
@@ -86,6 +90,8 @@ class MethodInfo:
 
 @dataclass(frozen=True)
 class MetricInfo:
+    """A metric's name and needs, without its code."""
+
     name: str
     family: str
     about: str

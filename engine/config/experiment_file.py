@@ -21,6 +21,8 @@ _FIXED = {"dataset": "cifar10", "model": "resnet9", "optimizer": "sgd"}
 
 @dataclass(frozen=True)
 class Experiment:
+    """What an experiment file asks for, in this product's names."""
+
     task: str
     method: str
     forget: str
@@ -33,10 +35,11 @@ class Experiment:
 
 def read_experiment(path: Path) -> Experiment:
     fields = _fields(path)
-    for key in fields.keys() - {*_REQUIRED, *_BOTH_SETS, *_FIXED}:
-        raise unknown(f"key in {path.name}", key, {*_REQUIRED, *_BOTH_SETS, *_FIXED})
-    for key in (key for key in _REQUIRED if key not in fields):
-        raise InputError(f"{path.name} lacks {key}.")
+    known = {*_REQUIRED, *_BOTH_SETS, *_FIXED}
+    if strangers := sorted(fields.keys() - known):
+        raise unknown(f"key in {path.name}", strangers[0], known)
+    if missing := [key for key in _REQUIRED if key not in fields]:
+        raise InputError(f"{path.name} lacks {missing[0]}.")
     for key, value in _FIXED.items():
         if fields.get(key, value) != value:
             raise InputError(f"{path.name} has {key}: {fields[key]}, but only {value} can run here.")

@@ -18,6 +18,8 @@ _MOST_EXAMPLES = 2**31
 
 @dataclass(frozen=True)
 class ForgetSet:
+    """A forget set as the user named it. `indices` finds its examples once the data is known."""
+
     kind: str
     """class, random, hardest, file, noisy (random, and marked with noise before training), set (one of EasyDUB's)
     or named (one that comes with the data)."""

@@ -44,6 +44,8 @@ File = Annotated[str, About("a file; empty takes the built-in one")]
 
 @dataclass(frozen=True)
 class Option:
+    """A named setting with its type, default and limits, which parses what a user types."""
+
     name: str
     kind: str
     """bool, int, float, str or file; or python, for the text of a literal such as None or (0.9, 0.99)."""

@@ -22,6 +22,8 @@ _OUR_PACKAGES = ("tui", "engine", "store")
 
 @dataclass(frozen=True)
 class Module:
+    """The text of one of the user's Python files, and where it was."""
+
     path: str
     text: str
     is_package: bool
@@ -29,6 +31,8 @@ class Module:
 
 @dataclass(frozen=True)
 class CodeSnapshot:
+    """A user's function with every local module that it imports, as they were at launch."""
+
     entry: str
     """The module that holds the function."""
     function: str

@@ -27,6 +27,8 @@ def is_source(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Source:
+    """A function in a user's file, which is written FILE.py:FUNCTION."""
+
     path: Path
     function: str
 

@@ -67,6 +67,8 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
 
 
 class Cluster:
+    """A Ray cluster that this process has joined, and the tasks that it can run."""
+
     def __init__(self, ray: Any, device: str) -> None:
         self.ray = ray
         self.device = ("cuda" if ray.cluster_resources().get("GPU") else "cpu") if device == "auto" else device
@@ -109,6 +111,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class ClusterPool:
+    """Sends each of a job's work items to the cluster as one Ray task."""
+
     cluster: Cluster
     sender: WorkSender
 
@@ -122,7 +126,7 @@ class ClusterPool:
         item: Callable[[list[int]], WorkItem],
         report: Callable[[float], None],
     ) -> WorkResults:
-        """Orders hold weights, so they are written only as fast as the cluster can take them."""
+        """Work items hold weights, so they are written only as fast as the cluster can take them."""
         cluster = self.cluster
         if cluster.device == "cuda" or spec.runs_user_code:
             groups = bundled(groups, cluster.slots, self.sender.benchmark.builder.weight_bytes)

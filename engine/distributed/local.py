@@ -52,9 +52,9 @@ class _WorkerProcess:
 
 
 class LocalPool:
-    """The job works alone until two helpers are ready, and then only hands out groups.
+    """The job works alone until two workers are ready, and then only hands out groups.
 
-    A helper that fails, or whose GPU another job needs, is dropped and its group handed out again. With none left the
+    A worker that fails, or whose GPU another job needs, is dropped and its group handed out again. With none left the
     job goes on alone, and so meets for itself whatever error they did.
     """
 
@@ -92,7 +92,7 @@ class LocalPool:
         item: Callable[[list[int]], WorkItem],
         report: Callable[[float], None],
     ) -> WorkResults:
-        torch.cuda.empty_cache()  # One of the helpers is on the job's own GPU.
+        torch.cuda.empty_cache()  # One of the workers is on the job's own GPU.
         if spec.runs_user_code:
             self._user_code_key = spec.key
         waiting, self._is_busy = deque(groups), True
@@ -128,7 +128,7 @@ class LocalPool:
         return [worker for worker in list(self._workers.values()) if worker.is_ready]
 
     def _start_workers(self) -> None:
-        """A helper that failed stays listed, so that it is not started again."""
+        """A worker that failed stays listed, so that it is not started again."""
         pause = self._patience
         while not self._closed.wait(pause):
             offered, pause = self._offer(list(self._workers)), _SECONDS_BETWEEN_OFFERS
@@ -136,8 +136,10 @@ class LocalPool:
                 if worker := self._workers.pop(name, None):
                     log.info("Leaving %s to another job", name)
                     worker.stop()
-            for name in offered.keys() - self._workers.copy().keys() if len(offered) > 1 else ():
-                log.info("Starting a helper on %s", name)
+            if len(offered) < 2:  # The job's own GPU needs no worker.
+                continue
+            for name in offered.keys() - self._workers.copy().keys():
+                log.info("Starting a worker on %s", name)
                 self._workers[name] = _WorkerProcess(name, offered[name], self._sender)
 
 
@@ -145,6 +147,6 @@ def _message_from(worker: _WorkerProcess) -> float | bytes | None:
     try:
         return worker.pipe.recv()
     except (EOFError, OSError):
-        log.warning("The helper on %s is gone, and its models will be made elsewhere", worker.name)
+        log.warning("The worker on %s is gone, and its models will be made elsewhere", worker.name)
         worker.stop()
         return None

@@ -90,5 +90,5 @@ def _check_fits(expected: Mapping[str, Tensor], weights: Mapping[str, Tensor], w
         if weights[name].shape != tensor.shape:
             shapes = f"{tuple(weights[name].shape)}, not {tuple(tensor.shape)}"
             raise InputError(f"{what} does not fit this task's model: {name} has shape {shapes}.")
-    for name in sorted(weights.keys() - expected.keys()):
-        raise InputError(f"{what} does not fit this task's model, which has no {name}.")
+    if extra := sorted(weights.keys() - expected.keys()):
+        raise InputError(f"{what} does not fit this task's model, which has no {extra[0]}.")

@@ -37,6 +37,8 @@ def sent(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
 
 
 class Data(ABC):
+    """Anything that gives each member of an ensemble its own batches."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -64,6 +66,8 @@ class Data(ABC):
 
 @dataclass(frozen=True)
 class Examples(Data):
+    """Inputs with their labels, on one device and shared by all the members."""
+
     inputs: Tensor
     """What a model takes or, with `pixels`, uint8 images: examples × height × width × channels."""
     labels: Tensor

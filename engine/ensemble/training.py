@@ -44,6 +44,8 @@ class Optimiser:
 
 @dataclass
 class Sgd(Optimiser):
+    """SGD on stacked weights, which updates each member as an optimiser of its own would."""
+
     momentum: float = 0.0
     weight_decay: float = 0.0
 
@@ -67,6 +69,8 @@ class Sgd(Optimiser):
 
 @dataclass
 class Adam(Optimiser):
+    """Adam on stacked weights, which updates each member as an optimiser of its own would."""
+
     def __post_init__(self) -> None:
         self._means, self._squares = ([torch.zeros_like(each) for each in self.parameters] for _ in range(2))
         self._steps = [torch.zeros((), device=each.device) for each in self.parameters]

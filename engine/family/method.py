@@ -13,6 +13,8 @@ MethodFunction = Callable[..., Iterator[float | None] | None]
 
 @dataclass(frozen=True)
 class Method:
+    """A method's description, and the function that changes the models."""
+
     info: MethodInfo
     function: MethodFunction
 

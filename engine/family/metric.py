@@ -67,6 +67,8 @@ class MetricInputs(Generic[AnyBenchmark]):
 
 @dataclass(frozen=True)
 class MetricFunction:
+    """What `@metric` makes of a function. Its arguments are described there."""
+
     info: MetricInfo
     columns: tuple[MetricColumn, ...]
     function: Callable[..., Any]

@@ -37,11 +37,12 @@ def food101(files: Files, tests_only: bool) -> Listing | None:
     if (test := next((name for name in lists if name.with_stem("train") in files), None)) is None:
         return None
     splits = []
-    for part in (test.with_stem("train"), test)[tests_only:]:
+    parts = [test] if tests_only else [test.with_stem("train"), test]
+    for part in parts:
         stems = sorted(stem for stems in _mapping(files, part).values() for stem in stems)
         splits.append([test.parents[1] / "images" / f"{stem}.jpg" for stem in stems])
-        for lost in (name for name in splits[-1] if name not in files):
-            raise InputError(f"{lost} is listed in {part.name}, but is missing.")
+        if lost := [name for name in splits[-1] if name not in files]:
+            raise InputError(f"{lost[0]} is listed in {part.name}, but is missing.")
     return _listing(files, splits, lambda name: name.parent.name)
 
 
@@ -60,8 +61,8 @@ def objectnet(files: Files, tests_only: bool) -> Listing | None:
 def _listing(files: Files, splits: list[list[PurePosixPath]], folder_of: Callable[[PurePosixPath], str]) -> Listing:
     """Classes are numbered in the order of their folders' names, as torchvision's ImageFolder does."""
     numbers = {folder: number for number, folder in enumerate(sorted(set(map(folder_of, splits[0]))))}
-    for folder in set(map(folder_of, splits[-1])) - numbers.keys():
-        raise InputError(f"The validation class {folder!r} has no folder of training images.")
+    if untrained := sorted(set(map(folder_of, splits[-1])) - numbers.keys()):
+        raise InputError(f"The validation class {untrained[0]!r} has no folder of training images.")
     parts = [
         Split(
             [Encoded(str(name), files[name]) for name in split],

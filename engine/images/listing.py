@@ -20,34 +20,42 @@ MOST_BYTES = 32 << 30
 
 
 class Encoded(NamedTuple):
+    """An image file that is not decoded yet."""
+
     name: str
     read: Callable[[], bytes]
 
 
 class Split(NamedTuple):
+    """The training or the validation examples."""
+
     inputs: NDArray[Any] | list[Encoded]
     labels: NDArray[Any]
 
 
 @dataclass
 class Listing:
+    """A data set as its files give it, before any image is decoded."""
+
     splits: list[Split]
     """The training examples and, if the files set some apart, the validation ones."""
     folders: list[str] = field(default_factory=list)
-    """Each class's, if they have folders."""
+    """The folder of each class, if they have folders."""
     names: list[str] = field(default_factory=list)
-    """Each class's, if the files give them."""
+    """The name of each class, if the files give them."""
     layout: str = ""
     """The data set whose own layout this is."""
 
 
 def split_up(names: list[Any], words: Callable[[Any], Iterable[str]], tests_only: bool = False) -> list[list[Any]]:
-    """Training and validation. Without both, all are one group."""
+    """Divides files into training and validation ones by the words in their names. Without both, all are one group."""
     known = {name: set(words(name)) for name in names}
     train = [name for name in names if "train" in known[name]]
-    for word in VALIDATION if train or tests_only else ():
+    if not (train or tests_only):
+        return [names]
+    for word in VALIDATION:
         if val := [name for name in names if word in known[name] and "train" not in known[name]]:
-            return [train, val][tests_only:]
+            return [val] if tests_only else [train, val]
     return [train or names]
 
 

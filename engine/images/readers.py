@@ -105,10 +105,11 @@ def _stl10(files: Files, tests_only: bool) -> Listing | None:
     if first is None:
         return None
     splits = []
-    for part in ("train", "test")[tests_only:]:
+    parts = ["test"] if tests_only else ["train", "test"]
+    for part in parts:
         names = [first.with_stem(f"{part}_{kind}") for kind in "Xy"]
-        for name in set(names) - files.keys():
-            raise InputError(f"{name.name} is missing from the STL-10 files.")
+        if missing := sorted(set(names) - files.keys()):
+            raise InputError(f"{missing[0].name} is missing from the STL-10 files.")
         pixels, labels = (np.frombuffer(files[name](), np.uint8) for name in names)
         images = pixels.reshape(len(labels), 3, _STL_SIDE, _STL_SIDE).transpose(0, 3, 2, 1)
         splits.append(Split(images, labels.astype(np.int64) - 1))

@@ -13,6 +13,8 @@ from store.files import read_object, write_whole
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a running job is in its current phase."""
+
     phase: str = "starting"
     share: float = 0.0
     seconds_left: float | None = None
@@ -21,6 +23,8 @@ class Progress:
 
 
 class JobFolder:
+    """The paths of one job's files, under `jobs/` in the store."""
+
     def __init__(self, store: Store, job_id: int) -> None:
         self.path = store.home / "jobs" / str(job_id)
         self.log = self.path / "log"

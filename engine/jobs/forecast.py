@@ -14,6 +14,8 @@ from store.db.database import Store
 
 @dataclass(frozen=True)
 class Forecast:
+    """What a job is expected to take on a device, and the disk space that is free for it."""
+
     device: str
     seconds: float
     disk_bytes: int

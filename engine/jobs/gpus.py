@@ -8,6 +8,8 @@ import pynvml
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, with its load in percent and its memory in bytes."""
+
     index: int
     """As nvidia-smi numbers it."""
     uuid: str

@@ -100,11 +100,11 @@ def _results(scored: list[_Scored], splits: list[str], convention: Convention) -
     """Each with its file. Results are comparable only against the same oracles and with as many models."""
     oracles, results = scored[0], {}
     for each in scored[1:]:
-        words = [
-            f"{each.models} models",
-            *["+".join(splits)] * (len(splits) < 3),
-            *[convention] * (convention != "default"),
-        ]
+        words = [f"{each.models} models"]
+        if len(splits) < 3:
+            words.append("+".join(splits))
+        if convention != "default":
+            words.append(convention)
         group = ", ".join([*words, f"oracles {oracles.margins[:6]}"])
         floors = {key: each.measurement.details[key] for key in ("floor", "floors", "floor_bands")}
         notes = ["Its KLoM is the simulated noise floor."]

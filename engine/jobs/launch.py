@@ -37,6 +37,8 @@ TUNING = {
 
 @dataclass(frozen=True)
 class Launch:
+    """Where and from what a job was launched. It is stored with the job, and holds no secret."""
+
     devices: dict[str, str]
     """The slots that the job may use: `cpu`, GPUs' UUIDs, each with its word in CUDA_VISIBLE_DEVICES, or `ray`
     with the kind of device to use there."""

@@ -23,6 +23,8 @@ _TEND_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class JobStatus:
+    """A job with its latest progress."""
+
     job: Job
     progress: Progress | None
     """None unless the job is running."""

@@ -22,6 +22,8 @@ _STOPS = ("\n\n", "\nQuestion", "Question:")
 
 @dataclass(frozen=True)
 class Passage:
+    """A plain text, or an answer with its question."""
+
     text: str
     prompt: str = ""
     """The question that `text` answers, or the text that it continues."""
@@ -34,6 +36,8 @@ Passages = Sequence[Passage]
 
 @dataclass(frozen=True)
 class Corpus:
+    """A task's passages, divided into those to forget, to retain and to hold out."""
+
     forget: Passages
     retain: Passages
     val: Passages

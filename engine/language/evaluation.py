@@ -17,6 +17,8 @@ _LOWEST_SHARE = 0.4
 
 @dataclass(frozen=True)
 class EvaluationData:
+    """The token sequences that each model is scored on, and the prompts that it continues."""
+
     scored: dict[str, Sequences]
     """By split."""
     probes: dict[str, list[GenerationPrompt]]

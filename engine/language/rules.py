@@ -15,6 +15,8 @@ _PUBLISHED_COLUMNS = {"type": "variant", "alpha": "alpha", "lora_rank": "rank", 
 
 
 class LanguageRules(Rules):
+    """A model is a folder or a name on the Hugging Face hub."""
+
     typical_metrics = frozenset(
         {"verbmem_forget", "knowmem_forget", "knowmem_retain", "privleak", "usr", "identity_alignment"}
     )

@@ -27,6 +27,8 @@ _TOKENS_OF_CONTEXT = 4
 
 @dataclass(frozen=True)
 class LanguageScorer(Scorer[LanguageBenchmark]):
+    """Compares each token's margins with the oracles'. With one model a side there is no KLoM."""
+
     family = "language"
 
     def prepare(self, method: Method, settings: Iterable[Setting]) -> None:

@@ -29,6 +29,8 @@ from engine.language.training import TrainingPlan
 
 @dataclass(frozen=True)
 class LanguageTask(Task):
+    """Fine-tunes its originals and oracles on the corpus that `read` gives, or loads checkpoints."""
+
     read: Callable[[Path, ForgetSet], Corpus]
     recipe: TrainingPlan
     hub_data: str = ""

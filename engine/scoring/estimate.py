@@ -12,6 +12,8 @@ _TINY = 1e-12
 
 @dataclass(frozen=True)
 class Prediction:
+    """A distribution over the margins that the whole unlearned ensemble would have."""
+
     expected: Tensor
     """For each member and example, the margin that the member's original suggests."""
     spread: Tensor

@@ -14,7 +14,7 @@ _SUBSAMPLED_SHARE = 0.75
 _MOST_SUBSAMPLED_EXAMPLES = 5000
 _SIMULATIONS = 4
 
-# Errors to each side of a 95% interval. tests/perf/coverage.py and quick.py measure what they cover.
+# Errors to each side of a 95% interval. tests/perf/bench_intervals.py and bench_quick.py measure their coverage.
 _FULL_WIDTH = 2.2
 _QUICK_WIDTH = 1.7
 _QUICK_LEAST_ERROR = 0.06
@@ -22,6 +22,8 @@ _QUICK_LEAST_ERROR = 0.06
 
 @dataclass(frozen=True)
 class Figures:
+    """KLoM for each example; and for each split and their mean, its figure, anchored figure and interval."""
+
     per_example: Tensor
     klom: Tensor
     anchored: Tensor

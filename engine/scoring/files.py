@@ -96,7 +96,9 @@ def _only_array(path: Path) -> Tensor:
     except (OSError, ValueError, TypeError, EOFError, LookupError, RuntimeError, SafetensorError) as error:
         cause = str(error).partition(". ")[0].partition("\n")[0] or "it ends too soon"
         raise InputError(f"Cannot read {path} as a {suffix} array of numbers: {cause}.") from None
-    values = content.values() if isinstance(content, dict) else content if isinstance(content, list) else [content]
+    if isinstance(content, dict):
+        content = list(content.values())
+    values = content if isinstance(content, list) else [content]
     arrays = [value for value in values if isinstance(value, Tensor)]
     if len(arrays) != 1:
         raise InputError(f"{path} holds {len(arrays)} arrays. Save just one, of models × examples.")

@@ -22,6 +22,8 @@ Splits = dict[str, Tensor]
 
 @dataclass
 class Measurement:
+    """One result before it is stored. docs/store.md lists the keys of `details` and `arrays`."""
+
     metrics: dict[str, float] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=lambda: {"notes": []})

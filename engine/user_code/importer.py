@@ -20,7 +20,7 @@ _numbers = count(1)
 
 
 class UncopiedImport(InputError, ImportError):
-    pass
+    """The user's code imported a local module that is not in its snapshot."""
 
 
 def one_line(failure: BaseException) -> str:

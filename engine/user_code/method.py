@@ -127,6 +127,8 @@ def _counted_layers(models: list[object], count: Callable[..., None]) -> set[nn.
 
 def _stop_counting(returned: object, count: Callable[..., None]) -> None:
     """A copy of the model has the hook too, and no handle to remove it by."""
-    for layer in returned.modules() if isinstance(returned, nn.Module) else ():
+    if not isinstance(returned, nn.Module):
+        return
+    for layer in returned.modules():
         for key in [key for key, hook in layer._forward_pre_hooks.items() if hook is count]:
             del layer._forward_pre_hooks[key]

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class DiskCache(Cache):
+    """The cache that jobs share. A damaged file is removed when it is read, and made again."""
+
     def __init__(self, root: Path) -> None:
         self._folder = CacheFolder(root)
 

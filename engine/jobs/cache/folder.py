@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 
 @dataclass(frozen=True)
 class CacheEntry:
+    """One cached ensemble or data set, as `unlearn-tui cache` lists it."""
+
     key: str
     task: str
     kind: str
@@ -21,6 +23,8 @@ class CacheEntry:
 
 
 class CacheFolder:
+    """The paths in the cache, for processes that do not import torch."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 

@@ -34,6 +34,8 @@ _METHOD_FIELDS = (
 
 
 class Executor:
+    """Runs requests on one device. It keeps the last benchmark open, so a similar request starts at once."""
+
     def __init__(self, store: Store, device: torch.device) -> None:
         self._store, self._device = store, device
         self._warm: dict[object, Benchmark] = {}

@@ -35,6 +35,8 @@ class Placement:
 
 @dataclass
 class OnSpareGpus(Placement):
+    """On the job's own GPU, and on any other that is idle."""
+
     offer: Offer
     patience: float = PATIENCE_SECONDS
 
@@ -46,6 +48,8 @@ class OnSpareGpus(Placement):
 
 @dataclass
 class OnCluster(Placement):
+    """On the nodes of a Ray cluster."""
+
     cluster: Cluster
     key: object = field()
     is_local = False

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
+    """Takes the jobs that were given to its slot: the CPU, one GPU, or a cluster."""
+
     def __init__(self, home: Path, slot: str) -> None:
         self._store, self._slot = Store(home), slot
         self._code = code_stamp(), os.environ.get("PYTHONPATH")
@@ -47,7 +49,8 @@ class Runner:
         seen, last_busy = None, time.monotonic()
         while self._is_fit and self._store.path.exists():
             # No revision means no jobs yet, or a store that is being deleted and that a read would make anew.
-            if seen != (seen := self._store.revision("jobs")) and seen and (claimed := self._claim()):
+            earlier, seen = seen, self._store.revision("jobs")
+            if seen and seen != earlier and (claimed := self._claim()):
                 self._run(*claimed)
                 last_busy = time.monotonic()
             elif time.monotonic() - last_busy > _WARM_SECONDS:

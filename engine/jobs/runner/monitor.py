@@ -19,6 +19,8 @@ class Cancelled(BaseException):
 
 
 class Monitor:
+    """Writes a job's progress to its folder. After a cancel, `report` raises, or the process is ended."""
+
     def __init__(self, store: Store, folder: JobFolder) -> None:
         self._store, self._folder = store, folder
         self._now = self._phase_start = ("starting", 0.0, time.monotonic())
@@ -49,7 +51,8 @@ class Monitor:
                 os._exit(0)
             # A full disk fails the job where it saves, with a better message than could be given here.
             with suppress(OSError, StoreError):
-                if published != (published := self._now):
+                if published != self._now:
+                    published = self._now
                     self._folder.set_progress(self._progress())
                 if time.monotonic() - leased > HOST_LEASE_SECONDS / 4:
                     leased = time.monotonic()

@@ -1,1 +1,1 @@
-"""Methods for CLIP. Each takes an `engine.clip.run.Run`."""
+"""Methods for CLIP. Each takes an `engine.clip.run.ClipRun`."""

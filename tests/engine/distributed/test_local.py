@@ -126,6 +126,6 @@ def test_only_gpus_that_nobody_uses_are_borrowed_and_by_one_job(store, catalog, 
 def test_a_long_job_spreads_over_real_gpus_and_agrees_with_one(store, tmp_path):
     command = "run digits --method finetune --group-size 1 --train-epochs 60"
     spread = cli_json(command)
-    assert "Starting a helper on" in run_cli("jobs log 1").stdout
+    assert "Starting a worker on" in run_cli("jobs log 1").stdout
     alone = cli_json(f"{command} --device cuda:0 --again", env={"UNLEARN_TUI_CACHE": str(tmp_path / "other")})
     assert spread["metrics"]["klom"] == pytest.approx(alone["metrics"]["klom"], abs=0.2)
