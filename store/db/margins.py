@@ -64,7 +64,7 @@ def _remedy(result: Result) -> str:
     if result.source != "measured":
         return "Import its file again."
     if command := result.details.get("command"):
-        return f"Run `{command} --again`, or import the bundle that it came in again."
+        return f"Run `{command} --again` with the code that it had, import its bundle again, or delete the result."
     return "Run any result of its group with --again, or import the bundle that it came in again."
 
 

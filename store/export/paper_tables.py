@@ -82,7 +82,9 @@ def _figures(rows: list[Row], metric: Metric, best: set[str], ranking: Ranking) 
         text = number(value, places)
         if value is not None and "estimate" in row.result.flags:
             text = f"≈{text}"
-        cell = _Cell(text, True, row.result.id in best, "" if spread is None else number(spread, places))
+        cell = _Cell(text, True, row.result.id in best)
+        if spread is not None:  # A source's own deviation keeps the digits that it came with.
+            cell = cell._replace(spread=number(spread, max(places, 2) if row.folded_ids else places))
         if key == ranking.metric.key and (interval := row.interval(key)):
             cell = cell._replace(interval=tuple(number(round(end, 2), 2) for end in interval))
         cells.append(cell)

@@ -168,7 +168,8 @@ class Ranking:
     def differing_keys(self) -> list[str]:
         """The config keys that tell a group's visible methods apart; first, those that vary within a method."""
         keys = [key for key in self.board.config_keys if not (self._folds and is_seed(key))]
-        return differing_keys(self.board, self.frame, keys)
+        # Beside a method's best setting, what tells it from the settings that it beat is shown too.
+        return differing_keys(self.board, self.board.keys if self.view.best_only else self.frame, keys)
 
     def _in_view(self, metric: Metric) -> Metric:
         return metric.as_stated() if self.view.as_stated else metric

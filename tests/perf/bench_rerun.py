@@ -20,6 +20,19 @@ def bare_computation():
     return seconds(lambda: ClassifierScorer(benchmark).method(method, setting, next(seeds), quick=True))
 
 
+def own_method_seconds(folder, home):
+    """A user's method that does nothing beside the built-in one, which shows what its own process costs."""
+    (folder / "mine.py").write_text("def nothing(model, forget_loader, retain_loader): pass")
+    seeds = count(1)
+
+    def run(method):
+        return median(
+            once(lambda: run_cli(f"run digits --method {method} --seed {next(seeds)}", home)) for _ in range(5)
+        )
+
+    return run(f"{folder}/mine.py:nothing"), run("do-nothing")
+
+
 def main():
     heading("Re-evaluation")
     compile_as_installed()
@@ -36,8 +49,10 @@ def main():
                     time.sleep(1)
                     times.append(screen.time("\r", f"{len(times) + 4} results"))
             warm = once(lambda: run_cli("run digits --method finetune --quick --seed 1", home))
+            own = own_method_seconds(Path(folder), home)
         finally:
             stop_runners(Path(folder))
+    within("a user's method on 100 models, against the built-in one + 1 s", own[0], own[1] + 1, target=1)
     print(f"bare computation: {bare:.3f} s")
     within("key press to ranked row, against 1.25 × bare + 0.5 s", median(times), 1.25 * bare + 0.5, target=1)
     print(

@@ -59,6 +59,6 @@ def test_importing_a_bundle_again_mends_its_margins(measured, tmp_path):
     run_cli("import sent.unlearn", **colleague)
     for path in tmp_path.glob("colleague/margins/*"):
         flip_a_byte(path)
-    assert "import the bundle" in cli_error(f"export {BENCHMARK} back.unlearn", **colleague)
+    assert "import its bundle" in cli_error(f"export {BENCHMARK} back.unlearn", **colleague)
     run_cli("import sent.unlearn", **colleague)
     run_cli(f"export {BENCHMARK} back.unlearn", **colleague)

@@ -252,7 +252,7 @@ def test_deviations_and_intervals_are_told_apart_everywhere(store, bring):
     assert all(each in on_screen(ranking) for each in ("2 ±1.41 sd", "4 ±0.25 ci", "6 ± 0.50"))
     for form, sign in (("md", "±"), ("latex", r"$\pm$")):
         text = export_view(ranking, form)
-        assert all(each in text for each in (f"{sign} 1.414", "4 [3.75, 4.25]", f"6 {sign} 0.5", "2 seeds"))
+        assert all(each in text for each in (f"{sign} 1.41 ", "4 [3.75, 4.25]", f"6 {sign} 0.5", "2 seeds"))
         assert "where the remarks count seeds" in text and "Brackets hold the 95" in text
     table = csv.DictReader(io.StringIO(export_view(ranking, "csv")))
     assert [(row["klom ±"][:4], row["folded seeds"]) for row in table] == [("1.41", "2"), ("", ""), ("0.5", "")]
@@ -270,3 +270,9 @@ def test_deviations_and_intervals_are_told_apart_everywhere(store, bring):
             ({"klom": 4}, False),
             ({"klom": 6}, True),
         ]
+
+
+def test_the_best_setting_is_named_though_all_the_winners_share_it(store):
+    runs = [(method, lr, seed) for method in "ab" for lr in (1, 2) for seed in (0, 1)]
+    add_results(store, [result(method, {"lr": lr, "seed": seed}, klom=lr + seed) for method, lr, seed in runs])
+    assert export_view(ranked(store, best_only=True), "md").count("| lr=1 | **1.5** ± 0.71 |") == 2
