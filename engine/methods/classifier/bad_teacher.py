@@ -35,9 +35,9 @@ def bad_teacher(
     models, forgotten = run.models, len(run.forget)
     untrained = models.with_weights(stack(initial_weights(run.setup.build, models.rngs), models.device))
     data = run.mixture(round(retain_share * len(run.retain)))
-    teachings = [run.over(run.forget, lambda batch: untrained(batch.inputs))]
+    teacher_logits = [run.over(run.forget, lambda batch: untrained(batch.inputs))]
     if len(data) > forgotten:
-        teachings.append(run.logits(Subsets(data.examples, data.chosen[:, forgotten:])))
+        teacher_logits.append(run.logits(Subsets(data.examples, data.chosen[:, forgotten:])))
     models.set_batch_norm(batch_norm)
-    loss = fit(softmax(torch.cat(teachings, 1)))
+    loss = fit(softmax(torch.cat(teacher_logits, 1)))
     yield from train(models, data, loss, Adam(models.parameters, lr), epochs, batch_size)

@@ -30,10 +30,10 @@ def boundary_expanding(
 ) -> Iterator[None]:
     """Send the forget set to an extra output, then remove that output (Boundary Unlearning, arXiv 2303.11570)."""
     head, classes = run.models.head, run.setup.classes
-    reach = next(iter(head.values())).shape[2] ** -0.5  # How nn.Linear starts.
+    bound = next(iter(head.values())).shape[2] ** -0.5  # As nn.Linear is initialised.
     wide = run.models.with_weights(
         {
-            name: torch.cat([part.detach(), reach * (2 * uniform(run.models.rngs, part[:, :1]) - 1)], 1)
+            name: torch.cat([part.detach(), bound * (2 * uniform(run.models.rngs, part[:, :1]) - 1)], 1)
             for name, part in head.items()
         }
     )

@@ -39,11 +39,11 @@ def boundary_shrink(
     """
     models, (low, high) = run.models, run.retain.bounds()
 
-    def neighbour(batch: Batch) -> Tensor:
+    def adversarial_label(batch: Batch) -> Tensor:
         direction = input_gradient(models, batch.inputs, batch.labels).sign_()
         levels = ((batch.inputs - low) / (high - low)).add_(direction, alpha=step).clamp_(0, 1).mul_(255).round_()
         return top_class(models(levels.mul_((high - low) / 255).add_(low)))
 
-    loss = fit(run.over(run.forget, neighbour))
+    loss = fit(run.over(run.forget, adversarial_label))
     models.set_batch_norm(batch_norm)
     yield from train(models, run.forget, loss, Sgd(models.parameters, lr, momentum), epochs, batch_size)

@@ -26,9 +26,10 @@ def fisher(
         variance = alpha * (1 / (information + 1e-8)).clamp(max=_HEAD_CAP if is_head else _CAP)
         if weight.ndim > 2:
             variance = variance.mean(2, keepdim=True)
-        for label in removed if is_head else ():
-            weight[:, label].zero_()
-            variance[:, label].fill_(_REMOVED_VARIANCE)
+        if is_head:
+            for label in removed:
+                weight[:, label].zero_()
+                variance[:, label].fill_(_REMOVED_VARIANCE)
         if is_head or weight.ndim == 2:
             variance *= _BOOST
         weight += variance.sqrt() * normal(models.rngs, weight)

@@ -49,8 +49,9 @@ def neggrad_plus(
 
     def loss(models: Ensemble, batch: Batch) -> Tensor:
         retained = fit_labels(models, batch)
-        for parameter, start in zip(models.parameters, starts, strict=True) if pull else ():
-            retained = retained + pull / 2 * (parameter - start).square().reshape(len(models), -1).sum(1)
+        if pull:
+            for parameter, start in zip(models.parameters, starts, strict=True):
+                retained = retained + pull / 2 * (parameter - start).square().reshape(len(models), -1).sum(1)
         return beta * retained - (1 - beta) * fit_labels(models, next(forget))
 
     models.set_batch_norm(batch_norm)

@@ -56,15 +56,17 @@ def scrub(
     def distance(logits: Tensor, targets: Tensor) -> Tensor:
         return temperature**2 * soft_cross_entropy(logits / temperature, targets)
 
-    def away(models: Ensemble, batch: Batch) -> Tensor:
+    def forget_loss(models: Ensemble, batch: Batch) -> Tensor:
         return -distance(models(batch.inputs, train=True), batch.of(on_forget))
 
-    def back(models: Ensemble, batch: Batch) -> Tensor:
+    def retain_loss(models: Ensemble, batch: Batch) -> Tensor:
         logits = models(batch.inputs, train=True)
-        return label_weight * cross_entropy(logits, batch.labels) + teacher_weight * distance(
-            logits, batch.of(on_retain)
-        )
+        label_loss = cross_entropy(logits, batch.labels)
+        return label_weight * label_loss + teacher_weight * distance(logits, batch.of(on_retain))
 
     models.set_batch_norm(batch_norm)
-    passes = Pass(run.forget, away, forget_batch_size, ascent_epochs), Pass(run.retain, back, batch_size)
+    passes = (
+        Pass(run.forget, forget_loss, forget_batch_size, ascent_epochs),
+        Pass(run.retain, retain_loss, batch_size),
+    )
     yield from alternate(models, passes, Sgd(models.parameters, lr, momentum, weight_decay), epochs)

@@ -66,4 +66,5 @@ def similarity(features: Tensor, labels: Tensor, classes: Tensor) -> Tensor:
     belongs, scale = (labels.unsqueeze(2) == classes).float(), squares.clamp(min=1e-16).rsqrt()
     sums, sizes = features.mT.bmm(belongs * scale), belongs.sum(1)
     pairs = (sizes * (sizes - 1)).sum(1)
-    return (sums.square().sum((1, 2)) - (squares * scale.square()).sum((1, 2))) * (pairs > 0) / pairs.clamp(min=1)
+    total = sums.square().sum((1, 2)) - (squares * scale.square()).sum((1, 2))
+    return torch.where(pairs > 0, total / pairs.clamp(min=1), 0)

@@ -16,9 +16,8 @@ def ssd(
     batch_size: BatchSize = 64,
 ) -> None:
     """Shrink the weights that matter far more to the forget set than to all the data (SSD, arXiv 2308.07707)."""
-    importances = (
-        batch_gradients(run.models, data, batch_size, power=2) for data in (run.forget, run.forget + run.retain)
-    )
-    for parameter, to_forget, to_all in zip(run.models.parameters, *importances, strict=True):
+    on_forget = batch_gradients(run.models, run.forget, batch_size, power=2)
+    on_all = batch_gradients(run.models, run.forget + run.retain, batch_size, power=2)
+    for parameter, to_forget, to_all in zip(run.models.parameters, on_forget, on_all, strict=True):
         factor = (dampening * to_all / to_forget).clamp(max=1)
         parameter.detach().mul_(torch.where(to_forget > selection * to_all, factor, 1))

@@ -62,10 +62,8 @@ def forget_class(run: ClipRun, label: int, images: Tensor, lr: float, draws: int
     weights = sides[0] | sides[1]
     run.models.train_only(weights)
     optimiser = torch.optim.Adam(weights.values(), lr, betas=(0.9, 0.98), eps=1e-6, weight_decay=0.2)
-    data, noise = (
-        Examples(images, torch.full((len(images),), label, device=images.device)),
-        Noise(run.models.rngs, images.device),
-    )
+    data = Examples(images, torch.full((len(images),), label, device=images.device))
+    noise = Noise(run.models.rngs, images.device)
     embed = towers.head if is_resnet else towers.images
     if is_resnet:
         data = Examples(run.over(data, lambda batch: towers.trunk(batch.inputs))[0], data.labels)
@@ -86,19 +84,22 @@ def forget_class(run: ClipRun, label: int, images: Tensor, lr: float, draws: int
             loss = lipschitz(noisy_embeddings, anchors, images[None], noise, sigma, draws) * scale
             gradients = dict(zip(weights, gradients_of(loss, [*weights.values()]), strict=True))
             sizes = counts if is_resnet else [counts[0] + _MORE_IN_A_VIT] * 2
-            chosen = [
-                name for side, size in zip(sides, sizes, strict=True) for name in _steepest(side, gradients, size)
-            ]
-            before, state = {name: weights[name].detach().clone() for name in chosen}, deepcopy(optimiser.state_dict())
+            chosen = []
+            for side, size in zip(sides, sizes, strict=True):
+                chosen += _largest_gradients(side, gradients, size)
+            before = {name: weights[name].detach().clone() for name in chosen}
+            state = deepcopy(optimiser.state_dict())
             for name in chosen:
                 weights[name].grad = gradients[name]
             optimiser.step()
             optimiser.zero_grad()
             now = accuracy()
             log.info("clip-lip: with noise %g, accuracy on the synthetic images is %.2f", sigma, now)
-            if now > lowest or (now == lowest and not (patient and sigma == STAGES[-1][0])):
+            keeps_ties = patient and sigma == STAGES[-1][0]
+            if now > lowest or (now == lowest and not keeps_ties):
                 break
-            yield (lowest := now)
+            lowest = now
+            yield lowest
         for name, weight in before.items():
             weights[name].detach().copy_(weight)
         optimiser.load_state_dict(state)
@@ -106,7 +107,7 @@ def forget_class(run: ClipRun, label: int, images: Tensor, lr: float, draws: int
 
 
 def candidates(run: ClipRun) -> tuple[Weights, Weights]:
-    """A ResNet's four projections or all of another image tower, and the text tower's blocks."""
+    """The weights that may change: a ResNet's four projections or a whole ViT, and the text tower's blocks."""
     network, trainable = run.towers.network, run.models.trainable
     image = run.towers.named(network.head_prefix if network.has_pool else IMAGE)
     return (
@@ -115,6 +116,8 @@ def candidates(run: ClipRun) -> tuple[Weights, Weights]:
     )
 
 
-def _steepest(among: Weights, gradients: Weights, count: int) -> list[str]:
-    sizes = torch.stack([gradients[name].abs().mean() for name in among]).tolist() if among else []
+def _largest_gradients(among: Weights, gradients: Weights, count: int) -> list[str]:
+    if not among:
+        return []
+    sizes = torch.stack([gradients[name].abs().mean() for name in among]).tolist()
     return [name for _, name in sorted(zip(sizes, among, strict=True), reverse=True)[:count]]

@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Concepts:
+    """A vocabulary of concepts, some of which are to be forgotten."""
+
     dictionary: Tensor
+    """The centred text embedding of each concept, concepts × width."""
     is_target: Tensor
 
     @classmethod
@@ -62,26 +65,27 @@ def iced_style(
     Only the outline is the paper's. The decomposition is SpLiCE's, and the losses and defaults are ours.
     """
     towers, concepts = run.towers, Concepts.of(run, vocabulary, related)
-    texts, features, head = (
-        run.original_texts(run.prompts),
-        run.original_features(),
-        towers.named(towers.network.head_prefix),
-    )
+    texts, features = run.original_texts(run.prompts), run.original_features()
+    head = towers.named(towers.network.head_prefix)
     originals = [normalize(run.over(each, lambda batch: towers.head(batch.inputs))[0]) for each in features]
     mean = torch.cat(originals).mean(0)
     weights = decompose(centred(originals[0], mean), concepts.dictionary, sparsity)
-    target, rest = ((weights * chosen) @ concepts.dictionary for chosen in (concepts.is_target, ~concepts.is_target))
+    target = (weights * concepts.is_target) @ concepts.dictionary
+    rest = (weights * ~concepts.is_target) @ concepts.dictionary
     context, has_rest = normalize(normalize(rest) + mean), rest.any(1)
-    is_head = layers == "head" and bool(head)
-    models, (forget, retained) = (towers.head, features) if is_head else (towers.images, (run.forget, run.retain))
-    models.train_only(head if is_head else towers.named(IMAGE))
+    if layers == "head" and head:
+        models, (forget, retained) = towers.head, features
+        models.train_only(head)
+    else:
+        models, forget, retained = towers.images, run.forget, run.retain
+        models.train_only(towers.named(IMAGE))
 
     def loss(models: Ensemble, batch: Batch) -> Tensor:
         embeddings, at = models(batch.inputs), batch.positions
         others = retained.batch(choose(models.rngs, len(retained), batch_size, retained.device))
-        left = cosine_similarity(centred(embeddings, mean), target[at], dim=2).relu()
-        lost = (1 - cosine_similarity(embeddings, context[at], dim=2)) * has_rest[at]
+        target_loss = cosine_similarity(centred(embeddings, mean), target[at], dim=2).relu()
+        context_loss = (1 - cosine_similarity(embeddings, context[at], dim=2)) * has_rest[at]
         error = cross_entropy(zero_shot(models(others.inputs), texts), others.labels)
-        return suppress * left.mean(1) + preserve * lost.mean(1) + retain_weight * error
+        return suppress * target_loss.mean(1) + preserve * context_loss.mean(1) + retain_weight * error
 
     yield from train(models, forget, loss, Adam(models.parameters, lr), epochs, batch_size)

@@ -169,7 +169,8 @@ def _with_weights(models: Ensemble, weights: Weights) -> Ensemble:
 
 def _held_out(run: ClipRun, data: Examples, count: int) -> tuple[Examples, Examples]:
     """Up to half of the images, and the rest, both shuffled."""
-    order, count = choose(run.models.rngs, len(data), len(data), data.device)[0], min(count, len(data) // 2)
+    order = choose(run.models.rngs, len(data), len(data), data.device)[0]
+    count = min(count, len(data) // 2)
     return data[order[:count]], data[order[count:]]
 
 

@@ -17,7 +17,7 @@ _ITERATIONS = 300
 
 
 def read_concepts(path: str) -> dict[str, bool]:
-    """Each concept, and whether a star marks it as a target. They stand one a line, or apart by commas."""
+    """Each concept, and whether a star marks it as a target. Lines or commas separate them."""
     file = Path(path) if path else _DEFAULT
     try:
         if file.stat().st_size > _LARGEST_FILE:
@@ -26,7 +26,8 @@ def read_concepts(path: str) -> dict[str, bool]:
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {file.name} as UTF-8 text: {error}") from None
     concepts: dict[str, bool] = {}
-    for cell in (cell for line in lines for cell in re.split(r"[,;\t]", line.partition("#")[0])):
+    cells = [cell for line in lines for cell in re.split(r"[,;\t]", line.partition("#")[0])]
+    for cell in cells:
         if "\0" in cell:
             raise InputError(f"{file.name} is not UTF-8 text. Save it as that.")
         if concept := " ".join(re.sub(r'["*]', "", cell).lower().split()):
@@ -37,7 +38,7 @@ def read_concepts(path: str) -> dict[str, bool]:
 
 
 def centred(embeddings: Tensor, mean: Tensor) -> Tensor:
-    """Taking off each side's mean closes the gap between images and texts."""
+    """Unit vectors with the mean of the images, or of the texts, taken off. That closes the gap between the two."""
     return normalize(normalize(embeddings, dim=-1) - mean, dim=-1)
 
 

@@ -23,8 +23,8 @@ _NOISE_PENALTY = 0.1
 
 
 @dataclass(frozen=True)
-class Learned(Data):
-    """Each member's own inputs, repeated."""
+class LearnedNoise(Data):
+    """A data set of each member's own noise inputs, in which each appears `repeats` times."""
 
     inputs: Tensor
     labels: Tensor
@@ -51,7 +51,7 @@ def learn_noise(
     forget_steps: int,
     retain_steps: int,
     repeats: int,
-) -> Learned:
+) -> LearnedNoise:
     """EMMN's inputs: for a forgotten class they raise the loss, and for a retained one they lower it."""
     shape, draw = run.forget.for_model(run.forget.inputs[:1]).shape[1:], Noise(models.rngs, models.device)
     classes, learned = [*run.classes, *retained], []
@@ -60,11 +60,15 @@ def learn_noise(
         labels, optimiser = torch.full(noise.shape[:2], label, device=models.device), Adam([noise], lr)
         for _ in range(forget_steps if is_forgotten else retain_steps):
             error = cross_entropy(models(noise), labels)
-            optimiser.step(_NOISE_PENALTY * noise.flatten(2).square().sum(2).mean(1) - error if is_forgotten else error)
+            if is_forgotten:
+                optimiser.step(_NOISE_PENALTY * noise.flatten(2).square().sum(2).mean(1) - error)
+            else:
+                optimiser.step(error)
             models.meter.tick()
         learned.append(noise.detach())
-    return Learned(torch.cat(learned, 1), sent(torch.tensor(classes).repeat_interleave(size), models.device), repeats)
+    labels = sent(torch.tensor(classes).repeat_interleave(size), models.device)
+    return LearnedNoise(torch.cat(learned, 1), labels, repeats)
 
 
-def fit_noise(models: Ensemble, noise: Learned, lr: float, epochs: int, batch_size: int) -> Iterator[None]:
+def fit_noise(models: Ensemble, noise: LearnedNoise, lr: float, epochs: int, batch_size: int) -> Iterator[None]:
     return train(models, noise, fit_labels, Adam(models.parameters, lr), epochs, batch_size)

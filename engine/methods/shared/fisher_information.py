@@ -19,7 +19,10 @@ def batch_gradients(models: Ensemble, data: Data, batch_size: int, power: int) -
     for batch in data.batches(models.rngs, batch_size):
         losses = cross_entropy(models(batch.inputs), batch.labels)
         for total, gradient in zip(totals, gradients_of(losses, models.parameters), strict=True):
-            total.addcmul_(gradient, gradient) if power == 2 else total.add_(gradient)
+            if power == 2:
+                total.addcmul_(gradient, gradient)
+            else:
+                total.add_(gradient)
         batches += 1
         models.meter.tick()
     return [total / batches for total in totals]
@@ -30,22 +33,24 @@ def fisher_diagonal(models: Ensemble, data: Data, eval_size: int, sampled: bool)
     totals = {name: torch.zeros_like(weight) for name, weight in models.trainable.items()}
     done = 0
     for batch in data.in_order(len(models), max(1, eval_size // len(models))):
-        add = _add_by_layer if models.is_perceptron and batch.inputs.ndim == 3 else _add_by_example
-        add(totals, models, batch, sampled)
+        if models.is_perceptron and batch.inputs.ndim == 3:
+            _add_by_layer(totals, models, batch, sampled)
+        else:
+            _add_by_example(totals, models, batch, sampled)
         done += batch.labels.shape[1]
         models.meter.report(done / len(data))
     return {name: total / len(data) for name, total in totals.items()}
 
 
-def _terms(models: Ensemble, logits: Tensor, sampled: bool) -> Iterator[tuple[Tensor, Tensor]]:
+def _weighted_labels(models: Ensemble, logits: Tensor, sampled: bool) -> Iterator[tuple[Tensor, Tensor]]:
     """Labels and their weights in the sum, each members × examples."""
-    chances = softmax(logits.detach())
+    probabilities = softmax(logits.detach())
     if sampled:
-        below = chances.cumsum(2)[..., :-1] < uniform(models.rngs, chances[..., :1])
-        yield below.sum(2), torch.ones_like(chances[..., 0])
+        below = probabilities.cumsum(2)[..., :-1] < uniform(models.rngs, probabilities[..., :1])
+        yield below.sum(2), torch.ones_like(probabilities[..., 0])
     else:
-        for label, chance in enumerate(chances.unbind(2)):
-            yield torch.full_like(chance, label, dtype=torch.long), chance
+        for label, probability in enumerate(probabilities.unbind(2)):
+            yield torch.full_like(probability, label, dtype=torch.long), probability
 
 
 def _add_by_layer(totals: Weights, models: Ensemble, batch: Batch, sampled: bool) -> None:
@@ -55,8 +60,8 @@ def _add_by_layer(totals: Weights, models: Ensemble, batch: Batch, sampled: bool
     logs, outputs = log_softmax(logits), [output for _, output in taps.values()]
     squares = [torch.zeros_like(output, dtype=torch.float32) for output in outputs]
     models.meter.passes += logits.shape[1]
-    for labels, chance in _terms(models, logits, sampled):
-        chosen = (logs.mT.gather(1, labels.unsqueeze(1)) * chance.sqrt().unsqueeze(1)).sum()
+    for labels, probability in _weighted_labels(models, logits, sampled):
+        chosen = (logs.mT.gather(1, labels.unsqueeze(1)) * probability.sqrt().unsqueeze(1)).sum()
         for square, gradient in zip(squares, torch.autograd.grad(chosen, outputs, retain_graph=True), strict=True):
             square.addcmul_(gradient, gradient)
         models.meter.passes += 2 * logits.shape[1]
@@ -68,20 +73,19 @@ def _add_by_layer(totals: Weights, models: Ensemble, batch: Batch, sampled: bool
 
 @torch.no_grad()
 def _add_by_example(totals: Weights, models: Ensemble, batch: Batch, sampled: bool) -> None:
-    def log_chance(trainable: Weights, fixed: Weights, example: Tensor, label: Tensor) -> Tensor:
+    def log_probability(trainable: Weights, fixed: Weights, example: Tensor, label: Tensor) -> Tensor:
         logits = functional_call(models.template, fixed | trainable, example.unsqueeze(0))
         return logits[0].log_softmax(0).gather(0, label.unsqueeze(0))[0]
 
     most = _MOST_CPU_VALUES if batch.inputs.is_cpu else _MOST_GPU_VALUES
     size = max(1, most // sum(total[0].numel() for total in totals.values()))
-    for labels, chance in _terms(models, models(batch.inputs), sampled):
+    for labels, probability in _weighted_labels(models, models(batch.inputs), sampled):
         models.meter.passes += 3 * labels.shape[1]
         for at, weights in enumerate(models.apart()):
             trainable = {name: weights.pop(name) for name in totals}
-            for inputs, part, shares in zip(
-                *(each[at].split(size) for each in (batch.inputs, labels, chance)), strict=True
-            ):
-                gradients = vmap(grad(log_chance), (None, None, 0, 0))(trainable, weights, inputs, part)
+            parts = batch.inputs[at].split(size), labels[at].split(size), probability[at].split(size)
+            for inputs, part, shares in zip(*parts, strict=True):
+                gradients = vmap(grad(log_probability), (None, None, 0, 0))(trainable, weights, inputs, part)
                 for name, gradient in gradients.items():
                     totals[name][at] += torch.tensordot(shares, gradient.square(), 1)
                 models.meter.tick()

@@ -25,16 +25,16 @@ def lipschitz(
     draws: int,
 ) -> Tensor:
     """For each member, Σ over examples and anchors of ‖anchor − function(x′)‖ / ‖x − x′‖, averaged over noisy x′."""
-    within = tuple(range(1, inputs.ndim))
-    low, high = inputs.amin(within, keepdim=True), inputs.amax(within, keepdim=True)
+    example_axes = tuple(range(1, inputs.ndim))
+    low, high = inputs.amin(example_axes, keepdim=True), inputs.amax(example_axes, keepdim=True)
     outputs, distances = [], []
     with torch.no_grad():
         for _ in range(draws):
             noisy = noise(inputs.shape[1:]).mul_(sigma).add_(inputs).clamp_min_(low).clamp_max_(high)
             outputs.append(function(noisy))
             distances.append(noisy.sub_(inputs).flatten(2).norm(dim=2))
-    targets, apart = torch.stack(outputs), torch.stack(distances).clamp_(min=1e-12)
-    return torch.stack([((anchor - targets).norm(dim=3) / apart).mean(0).sum(1) for anchor in anchors]).sum(0)
+    targets, input_distances = torch.stack(outputs), torch.stack(distances).clamp_(min=1e-12)
+    return torch.stack([((anchor - targets).norm(dim=3) / input_distances).mean(0).sum(1) for anchor in anchors]).sum(0)
 
 
 def smooth(

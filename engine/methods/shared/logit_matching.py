@@ -19,6 +19,8 @@ _DECAY_PER_EPOCH = 0.95
 def match_logits(
     models: Ensemble, data: Data, targets: Tensor, lr: float, epochs: int, batch_size: int
 ) -> Iterator[None]:
+    """Trains the logits towards `targets` by squared error, and yields after each epoch."""
+
     def squared_error(models: Ensemble, batch: Batch) -> Tensor:
         return (models(batch.inputs, train=True) - batch.of(targets)).square().mean((1, 2))
 
