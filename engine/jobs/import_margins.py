@@ -26,7 +26,7 @@ from store.db.database import Store
 from store.db.margins import save_margins
 from store.db.results import BenchmarkInfo, Result, read_result, save_benchmark, save_results
 from store.errors import StoreError
-from store.importing.ledger import enter_files
+from store.importing.saving.ledger import enter_files
 from store.metrics import known_metrics
 
 _FEWEST_MODELS = 2

@@ -1,5 +1,8 @@
-"""Reads users' result files.
+"""Imports users' result files, in three steps and a save.
 
-`finding` lists them, and a reader from `formats` turns each into tables of text. `reading` finds a table's meaning, and
-`plan` gathers the readings. `destinations` chooses their benchmarks, and `saving` stores them.
+1. `readers/` turns a file into tables of text. A new file format is one new file in `readers/formats/`.
+2. `vocabulary/` says what names mean. Every name is in one table, `vocabulary/vocabulary.toml`.
+3. `deciding/` settles what each column and row is, or raises a `Question`.
+
+`plan` takes the files of one import through these steps, `summary` says what was understood, and `saving/` stores it.
 """

@@ -1,22 +1,31 @@
-"""Reads the files of an import, without touching the store."""
+"""Takes the files of one import through reading and deciding, without touching the store."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from store.errors import StoreError
 from store.export.bundle import Bundle, is_bundle, read_bundle
-from store.importing import arrays, names, open_unlearning
-from store.importing.arrays import Array, Ensemble
-from store.importing.finding import find_files
-from store.importing.formats import read_tables
-from store.importing.options import NoResults, Options, Question
-from store.importing.reading import Reading, read_table
+from store.importing.deciding.margins import MarginSet, sort_arrays, speaks_of_margins
+from store.importing.deciding.results import ResultTable, decide
+from store.importing.files import find_files
+from store.importing.options import Answers, NoResults, Options, Question, as_flag
+from store.importing.readers import arrays
+from store.importing.readers.arrays import Array
+from store.importing.readers.formats import open_unlearning
+from store.importing.readers.registry import read_tables
+from store.importing.vocabulary import names
+from store.importing.vocabulary.metrics import sounds_measured
 from store.metrics import Direction
 
 _GENERIC_NAME = re.compile(r"(all|eval|final)?(results?|outputs?|metrics|scores|summary|readme|tables?|data|evals?)")
+_WHY_UNUSED = {
+    "method": "every result has a method already, which --column NAME=config would set aside",
+    "scale": "no column is a known metric, though --scale NAME=SCALE sets any column's unit",
+}
 
 
 @dataclass
@@ -25,17 +34,21 @@ class Item:
 
     path: Path
     benchmark: str = ""
-    """The name that its path or content suggests, until `saving.choose_benchmarks` settles it."""
+    """The name that its path or content suggests, until `choose_benchmarks` settles it."""
     is_shared: bool = False
     """It is one run among many, and joins a benchmark of that name."""
-    readings: list[Reading] = field(default_factory=list)
+    tables: list[ResultTable] = field(default_factory=list)
     bundle: Bundle | None = None
-    ensembles: list[Ensemble] = field(default_factory=list)
+    margin_sets: list[MarginSet] = field(default_factory=list)
     problem: StoreError | None = None
+    answers: Answers = field(default_factory=dict)
+    """Those that it was read with."""
+    remembered: Answers = field(default_factory=dict)
+    """Those of them that come from an earlier import."""
 
     def __len__(self) -> int:
         in_bundle = len(self.bundle.results) if self.bundle else 0
-        return in_bundle + len(self.ensembles) + sum(len(reading.rows) for reading in self.readings)
+        return in_bundle + len(self.margin_sets) + sum(len(table.rows) for table in self.tables)
 
     @property
     def identity(self) -> str:
@@ -45,6 +58,8 @@ class Item:
 
 @dataclass
 class ImportPlan:
+    """What an import would bring in, file by file."""
+
     items: list[Item]
     passed_over: list[Item]
     """Files within folders that hold no results."""
@@ -67,34 +82,63 @@ def readable(path: Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def make_plan(paths: Sequence[Path], options: Options) -> ImportPlan:
+def make_plan(paths: Sequence[Path], options: Options, remembered: Mapping[str, Answers] | None = None) -> ImportPlan:
+    """`remembered` has the answers that files were imported with before, by their identity."""
     plan, found_arrays, files = ImportPlan([], []), list[Array](), find_files(paths)
+    remembered = remembered or {}
     for path, folder in files.items():
         item = Item(path)
-        try:
+        with _reading(item, options, remembered) as own_options:
             if path.suffix.lower() in arrays.SUFFIXES:
                 found_arrays += arrays.arrays_in(path)
                 continue
-            _read(item, options, is_named=folder is None)
-        except StoreError as problem:
-            item.problem = problem
-        except (OSError, UnicodeError) as error:
-            item.problem = StoreError(f"It cannot be read: {getattr(error, 'strerror', error)}.")
-        (plan.passed_over if folder and isinstance(item.problem, NoResults) else plan.items).append(item)
+            _read(item, own_options, is_named=folder is None)
+        if folder and isinstance(item.problem, NoResults):
+            plan.passed_over.append(item)
+        else:
+            plan.items.append(item)
     _pool_runs(plan.ready, files)
     if found_arrays:
-        item = _margins(found_arrays, options)
-        is_meant = any(not files[each.path] or arrays.speaks_of_margins(each.path) for each in found_arrays)
+        item = _margins(found_arrays, options, remembered)
+        is_meant = any(not files[each.path] or speaks_of_margins(each.path) for each in found_arrays)
         if item.problem and plan.items and not is_meant:
             item.problem = NoResults("No array's name speaks of margins. Import them by name if they are.")
         (plan.passed_over if isinstance(item.problem, NoResults) else plan.items).append(item)
     if not plan.items:
         reasons = [f"{item.path.name}: {item.problem}" for item in plan.passed_over[:1]]
         raise StoreError("\n".join([f"There are no result files in {', '.join(map(str, paths))}.", *reasons]))
-    if not plan.refused and (unused := options.unused()):
-        option, subject = unused[0]
-        raise StoreError(f"--{option} names {subject!r}, which is not there. --dry-run without it shows what is.")
+    if not plan.refused:
+        _check_all_used(options, plan.items)
     return plan
+
+
+@contextmanager
+def _reading(item: Item, options: Options, remembered: Mapping[str, Answers]) -> Iterator[Options]:
+    """Gives the options that hold for an item, and records on it which were used and what went wrong."""
+    own = options.for_file(remembered.get(item.identity, {}))
+    try:
+        yield own
+    except StoreError as problem:
+        item.problem = problem
+    except (OSError, UnicodeError) as error:
+        item.problem = StoreError(f"It cannot be read: {getattr(error, 'strerror', error)}.")
+    item.answers = own.used
+    item.remembered = {topic: answer for topic, answer in own.used.items() if topic not in options.answers}
+    if item.remembered and type(item.problem) in (StoreError, NoResults):
+        flags = " ".join(as_flag(*each) for each in item.remembered.items())
+        item.problem = StoreError(f"{item.problem}\nIt was read with {flags}, as before. --ask-again forgets that.")
+
+
+def _check_all_used(options: Options, items: list[Item]) -> None:
+    """An option that would change nothing is a mistake, most likely in a name."""
+    used = {topic for item in items for topic in item.answers}
+    for (option, subject), answer in options.answers.items():
+        if (option, subject) in used:
+            continue
+        if subject:
+            raise StoreError(f"--{option} names {subject!r}, which is not there. --dry-run without it shows what is.")
+        why = _WHY_UNUSED.get(option, "no file here is of the kind that it is for")
+        raise StoreError(f"{as_flag((option, subject), answer)} would change nothing: {why}. Leave it out.")
 
 
 def _read(item: Item, options: Options, is_named: bool) -> None:
@@ -104,34 +148,35 @@ def _read(item: Item, options: Options, is_named: bool) -> None:
         item.benchmark = item.bundle.benchmark.id
         return
     name = _name_of(path)
-    tables, problems = read_tables(path), []
-    for table in tables:
+    default_method = name if name == path.stem else path.parent.name
+    left_out = []
+    for table in read_tables(path):
         try:
-            item.readings.append(read_table(table, options, path.parent.name if name != path.stem else name))
+            item.tables.append(decide(table, path, default_method, options))
         except NoResults as problem:
-            problems.append((table, problem))
-    if not item.readings:
-        raise problems[0][1]
-    item.readings[0].notes.extend(
-        f"The table at {table.where(0)} is left out. {why}" for table, why in problems if table
-    )
-    measures = [measure for reading in item.readings for measure in reading.measures]
-    is_recognised = any(
-        each.metric.direction is not Direction.UNKNOWN or names.is_measured(each.column) for each in measures
-    )
-    if not is_named and not is_recognised and not any("method" in reading.uses.values() for reading in item.readings):
+            left_out.append((table, problem))
+    if not item.tables:
+        raise left_out[0][1]
+    item.tables[0].notes.extend(f"The table at {table.where(0)} is left out. {why}" for table, why in left_out if table)
+    if not is_named and not any(map(_looks_like_results, item.tables)):
         raise NoResults("It names no method or metric. Import it by name if it holds results.")
-    _check_directions(item.readings)
-    item.benchmark, item.is_shared = _slug(item.readings[0].benchmark or name), bool(item.readings[0].benchmark)
+    _check_directions(item.tables)
+    benchmark = item.tables[0].source.benchmark
+    item.benchmark, item.is_shared = _slug(benchmark or name), bool(benchmark)
 
 
-def _check_directions(readings: list[Reading]) -> None:
+def _looks_like_results(table: ResultTable) -> bool:
+    has_method = table.source.method or "method" in table.uses.values()
+    has_direction = any(each.metric.direction is not Direction.UNKNOWN for each in table.metrics)
+    return bool(has_method or has_direction or any(sounds_measured(each.column) for each in table.metrics))
+
+
+def _check_directions(tables: list[ResultTable]) -> None:
     seen: dict[str, Direction] = {}
-    for metric in (measure.metric for reading in readings for measure in reading.measures):
-        if (
-            metric.direction is not Direction.UNKNOWN
-            and seen.setdefault(metric.key, metric.direction) != metric.direction
-        ):
+    for metric in (each.metric for table in tables for each in table.metrics):
+        if metric.direction is Direction.UNKNOWN:
+            continue
+        if seen.setdefault(metric.key, metric.direction) != metric.direction:
             choices = {"higher": "higher is better", "lower": "lower is better"}
             raise Question(
                 f"Its tables disagree on which way {metric.key!r} is better.", ("direction", metric.key), choices
@@ -149,13 +194,7 @@ def _slug(name: str) -> str:
 
 def _pool_runs(items: list[Item], folders: dict[Path, Path | None]) -> None:
     """Files of one method each are compared with one another, under their folder's name."""
-    runs = [
-        item
-        for item in items
-        if item.readings
-        and not item.is_shared
-        and len({m for each in item.readings for m in each.rows["method"].unique()}) == 1
-    ]
+    runs = [item for item in items if not item.is_shared and len(_methods_in(item)) == 1]
     if len(runs) == 1 < len(items):
         return
     named = [item.path.parent for item in runs if folders[item.path] is None]
@@ -164,11 +203,15 @@ def _pool_runs(items: list[Item], folders: dict[Path, Path | None]) -> None:
             item.benchmark, item.is_shared = _slug(folder.name), True
 
 
-def _margins(found: list[Array], options: Options) -> Item:
+def _methods_in(item: Item) -> set[str]:
+    return {method for table in item.tables for method in table.rows["method"].unique()}
+
+
+def _margins(found: list[Array], options: Options, remembered: Mapping[str, Answers]) -> Item:
     folder = Path(os.path.commonpath([array.path.parent for array in found]))
     item = Item(found[0].path if len({array.path for array in found}) == 1 else folder, _slug(folder.name), True)
-    try:
-        item.ensembles = arrays.sort_arrays(found, options)
-    except StoreError as problem:
-        item.problem = problem
+    with _reading(item, options, remembered) as own_options:
+        item.margin_sets = sort_arrays(found, own_options)
+        # The engine scores them later, by the convention that this records among the item's answers.
+        own_options.get("convention")
     return item

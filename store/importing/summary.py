@@ -4,18 +4,21 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from store.importing.measures import Measure
-from store.importing.options import Topic
+from store.importing.deciding.metrics import MetricColumn
+from store.importing.options import Topic, as_flag
 from store.importing.plan import Item, readable
 from store.ranking.directions import in_any_group
 from store.ranking.wording import direction_note
 
 _MOST_NAMED = 8
+_ORDER = {kind: at for at, kind in enumerate(["method", "group", "config", "metric", "reference", "ignored", "note"])}
 _USE_WORDS = {"ignore": "ignored", "deviation": "± figure"}
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the summary: a column, a reference, an array or a note."""
+
     kind: str
     name: str
     about: str = ""
@@ -31,31 +34,29 @@ def findings(item: Item) -> list[Finding]:
         return [Finding("bundle", item.bundle.benchmark.title, about)]
     found = [
         Finding("margins", array.name, f"{ensemble.method}, {split} split", ("array", readable(array.path)))
-        for ensemble in item.ensembles
+        for ensemble in item.margin_sets
         for split, array in ensemble.splits.items()
     ]
-    for reading in item.readings:
-        uses = sorted(reading.uses.items(), key=lambda each: ("method", "group").count(each[1]), reverse=True)
+    for table in item.tables:
         found += [
             Finding(_USE_WORDS.get(use, use), name, "", ("column", name))
-            for name, use in uses
-            if use not in ("metric", "notes") and (use == "method" or use != name)
+            for name, use in table.uses.items()
+            if use != "metric" and (use == "method" or use != name)
         ]
-        found += [Finding("metric", each.column, _about(each), ("column", each.column)) for each in reading.measures]
-        found += [Finding("reference", name, role, ("role", name)) for name, role in reading.references.items()]
-        found += [Finding("note", note) for note in reading.notes]
+        found += [Finding("metric", each.column, _about(each), ("column", each.column)) for each in table.metrics]
+        found += [Finding("reference", name, role, ("role", name)) for name, role in table.references.items()]
+        found += [Finding("note", note) for note in dict.fromkeys(table.notes)]
     groups = list(
-        dict.fromkeys(name for each in item.readings for name in each.rows["group"].unique(maintain_order=True))
+        dict.fromkeys(name for each in item.tables for name in each.rows["group"].unique(maintain_order=True))
     )
     if len(groups) > 1:
         found.append(
             Finding("note", f"Ranks restart in each of {len(groups):,} groups, such as {groups[0] or groups[1]!r}.")
         )
-    order = ["method", "group", "config", "metric", "reference"]
-    return sorted(
-        dict.fromkeys(found),
-        key=lambda each: order.index(each.kind) if each.kind in order else len(order) + (each.kind == "note"),
-    )
+    if item.remembered:
+        flags = " ".join(as_flag(*each) for each in item.remembered.items())
+        found.append(Finding("note", f"Remembered from its last import: {flags}. --ask-again forgets that."))
+    return sorted(dict.fromkeys(found), key=lambda each: _ORDER.get(each.kind, _ORDER["ignored"]))
 
 
 def as_lines(item: Item) -> list[str]:
@@ -69,32 +70,37 @@ def as_lines(item: Item) -> list[str]:
             texts = [f"{each.name:{width}}  {each.about}".rstrip() for each in alike]
         else:
             most = _MOST_NAMED if kind == "reference" else total
-            named = [each.name + f" ({each.about})" * bool(each.about) for each in alike[:most]]
-            texts = [", ".join(named) + ", …" * (total > most)]
+            named = [f"{each.name} ({each.about})" if each.about else each.name for each in alike[:most]]
+            texts = [", ".join([*named, "…"] if total > most else named)]
         lines += [f"  {kind if at == 0 else '':10} {text}" for at, text in enumerate(texts)]
     return lines
 
 
 def as_json(item: Item) -> dict[str, Any]:
-    readings = item.readings
     return {
         "file": readable(item.path),
         "benchmark": item.benchmark,
         "results": len(item),
-        "columns": {name: use for reading in readings for name, use in reading.uses.items()},
+        "columns": {name: use for table in item.tables for name, use in table.uses.items()},
         "metrics": {
             each.column: {name: getattr(each.metric, name) for name in ("key", "unit", "direction", "stated")}
             | {"conversion": each.conversion}
-            for reading in readings
-            for each in reading.measures
+            for table in item.tables
+            for each in table.metrics
         },
-        "references": {name: role for reading in readings for name, role in reading.references.items()},
+        "references": {name: role for table in item.tables for name, role in table.references.items()},
         "notes": [each.name for each in findings(item) if each.kind == "note"],
     }
 
 
-def _about(measure: Measure) -> str:
-    metric = measure.metric
-    parts = [f"as {metric.key}" * (metric.key != measure.column), measure.conversion, metric.unit]
-    parts += ["with ±" * (measure.deviations is not None), direction_note(in_any_group(metric), as_stated=False)]
+def _about(column: MetricColumn) -> str:
+    metric, numbers = column.metric, column.numbers
+    parts = [
+        f"as {metric.key}" if metric.key != column.column else "",
+        column.conversion,
+        metric.unit,
+        "with ±" if numbers.deviations is not None else "",
+        "with intervals" if numbers.intervals is not None else "",
+        direction_note(in_any_group(metric), as_stated=False),
+    ]
     return ", ".join(filter(None, parts))

@@ -156,7 +156,7 @@ class Board:
             barred |= self.collapsed
         elif counts_forgotten_classes(metric):
             barred |= self.collapsed & self.objective(metric).retrained.is_not_null()
-        if metric.key.startswith("klom_"):
+        if metric.key.startswith(("klom_", "privleak")):
             named = rf'"unreliable_figures": ?\[[^\]]*"{pl.escape_regex(metric.key)}"'
             barred |= self.frame["details"].str.contains(named)
         return ~barred

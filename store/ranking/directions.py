@@ -11,15 +11,18 @@ from store.metrics import KNOWN, Direction, Kind, Metric
 
 _BY_ABOUT = {metric.about: metric for metric in KNOWN.values()}
 _MEMBERSHIP = r"\b(mia|membership|u?lira)\b"
-_ATTACK = rf"{_MEMBERSHIP}|\battack\b"
+_ATTACK = rf"{_MEMBERSHIP}|\b(attack|min ?k|zlib|grad ?norm)\b"
 _AUC = r"\b(auc|auroc)\b"
 _ACCURACY = r"\b(acc|accuracy)\b"
 _EFFICACY = r"\befficacy\b"
 _OPEN_UNLEARNING_AUC = r"^mia (loss|zlib|min ?k( plus plus)?|grad ?norm|reference)$"
 _DERIVED = r"\b(gap|diff|difference|delta|δ|std|sd|error|err)\b|∆"
+_TRUTH_RATIO = r"\btruth\b"
+_LOSS = r"\b(loss|error|err|ppl|perplexity)\b"
+_FORGET = r"forg|\bd?ft?\b"
 _COMPLEMENT = r"^(one minus|1|100) "
 # Scores such as 1.0000000000015 are still shares of 1.
-_ONE = 1.001
+LARGEST_FRACTION = 1.001
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def objective_of(
     otherwise, target = metric.direction, pl.lit(metric.target)
     if metric.direction is Direction.RETRAIN:
         otherwise, best = _without_retrain(metric)
-        is_percent = (value.max().over("group") > _ONE) | (metric.unit in ("%", "0–100", "×100"))
+        is_percent = (value.max().over("group") > LARGEST_FRACTION) | (metric.unit in ("%", "0–100", "×100"))
         target = pl.when(is_percent).then(50.0).otherwise(0.5) if best is None else pl.lit(best)
     elif _may_follow_retrain(metric):
         retrained = pl.when(forgets_classes()).then(retrained)
@@ -137,14 +140,16 @@ def _without_retrain(metric: Metric) -> tuple[Direction, float | None]:
         return Direction.HIGHER if known.key == "mia" else Direction.LOWER, 0.0
     if metric.kind is Kind.UTILITY or _says(words, _EFFICACY):
         return Direction.HIGHER, 0.0
+    if _says(words, _TRUTH_RATIO) or (_says(words, _LOSS) and _says(words, _FORGET) and not _says(words, _MEMBERSHIP)):
+        return Direction.LOWER if _says(words, _COMPLEMENT) else Direction.HIGHER, 0.0
     if _says(words, _DERIVED):
         return Direction.LOWER, 0.0
     if _is_attack_auc(words) or words in ("auc", "auroc") or (_says(words, _ATTACK) and _says(words, _ACCURACY)):
         return Direction.NEAREST, None
-    if words in ("mia", "mia score", "ua"):
+    if words == "ua" or _says(words, _MEMBERSHIP):
         # Papers define these in opposite ways.
         return Direction.UNKNOWN, 0.0
-    is_kept = _says(words, rf"{_ACCURACY}|{_AUC}|\b(utility|rouge|prob)\b") and not _says(words, r"forg|\bd?ft?\b")
+    is_kept = _says(words, rf"{_ACCURACY}|{_AUC}|\b(utility|rouge|prob)\b") and not _says(words, _FORGET)
     return Direction.HIGHER if is_kept != _says(words, _COMPLEMENT) else Direction.LOWER, 0.0
 
 

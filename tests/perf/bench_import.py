@@ -41,7 +41,7 @@ def new_store(home):
 
 
 def import_file(store, path):
-    [outcome] = carry_out(store, prepare(store, [path], Options()), Options())
+    [outcome] = carry_out(store, prepare(store, [path], Options()))
     assert outcome.change == "added"
 
 

@@ -1,7 +1,6 @@
 """The command that brings results in."""
 
 import sys
-from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -23,6 +22,7 @@ def import_files(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, margin arrays or folders.")],
     benchmark: Annotated[str | None, typer.Option(help="Where to put them. Default: named after the path.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what is understood, and stop.")] = False,
+    ask_again: Annotated[bool, typer.Option("--ask-again", help="Forget what these files were imported with.")] = False,
     column: Annotated[
         list[str] | None, _pairs("NAME=USE", "method, config, group, metric, ignore, or a known metric's key.")
     ] = None,
@@ -60,7 +60,7 @@ def import_files(
             subject, _, answer = pair.rpartition("=")
             options.answers[name, subject.strip()] = _checked(name, subject.strip(), answer.strip())
 
-    plan = prepare(store, paths, options, benchmark)
+    plan = prepare(store, paths, options, benchmark, ask_again)
     while (
         (asked := plan.question)
         and sys.stdin.isatty()
@@ -68,8 +68,8 @@ def import_files(
         and asked[1].topic not in options.answers
     ):
         _ask(*asked, options)
-        plan = prepare(store, paths, options, benchmark)
-    changes = {} if dry_run else {id(each.item): each.change for each in carry_out(store, plan, options)}
+        plan = prepare(store, paths, options, benchmark, ask_again)
+    changes = {} if dry_run else {id(each.item): each.change for each in carry_out(store, plan)}
     records = [as_json(item) | {"change": changes.get(id(item), "dry run")} for item in plan.ready]
     if records and output is Format.JSON:
         refused = [{"file": str(item.path), "cause": str(item.problem)} for item in plan.refused]
@@ -82,30 +82,12 @@ def import_files(
 
 
 def _checked(option: str, subject: str, answer: str) -> str:
-    from math import isfinite
+    from store.importing.deciding.choices import CHOICES, is_answer
 
-    from store.db.results import ROLES
-    from store.importing.arrays import SIDES, SPLITS
-    from store.importing.columns import COMPLEMENT, USES
-    from store.importing.spellings import METRICS
-
-    choices: dict[str, Collection[str]] = {
-        "column": [*USES, COMPLEMENT, *METRICS],
-        "direction": ["higher", "lower", "retrain", "unknown"],
-        "scale": ["fraction", "percent"],
-        "role": ROLES,
-        "array": [*SIDES, "ignore"],
-        "split": SPLITS,
-    }
     if not subject and option not in ("scale", "split"):
-        raise StoreError(f"--{option} takes a name and a value, as in --{option} NAME={next(iter(choices[option]))}.")
-    try:
-        if option == "direction" and isfinite(float(answer)):
-            return answer
-    except ValueError:
-        pass
-    if answer.lower() not in choices[option]:
-        raise not_found(f"value for --{option}", answer, choices[option])
+        raise StoreError(f"--{option} takes a name and a value, as in --{option} NAME={next(iter(CHOICES[option]))}.")
+    if not is_answer(option, answer.lower()):
+        raise not_found(f"value for --{option}", answer, CHOICES[option])
     return answer.lower()
 
 

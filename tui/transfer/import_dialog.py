@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from store.importing.plan import ImportPlan
     from tui.transfer.review import Line
 
-_KINDS = "CSV, TSV, Parquet, JSON, Markdown, LaTeX, OpenUnlearning folders, margin arrays and .unlearn files."
+_KINDS = "CSV, Excel, Parquet, JSON, Markdown, LaTeX, HTML, OpenUnlearning folders, margin arrays and .unlearn files."
 _KIND_WIDTH, _NAME_WIDTH = 12, 26
 
 
 class ImportDialog(Dialog[str]):
+    """Reads a path, lists what was understood, and imports it when the first line is chosen."""
+
     DEFAULT_CSS = """
     ImportDialog #dialog Field .hint { display: none; }
     ImportDialog #understood { height: 55vh; margin-top: 1; }
@@ -125,9 +127,9 @@ class ImportDialog(Dialog[str]):
         from tui.transfer.review import review
         from tui.transfer.steps import carry_out
 
-        self._status.say("Scoring the margins…" if any(item.ensembles for item in plan.ready) else "Importing…")
+        self._status.say("Scoring the margins…" if any(item.margin_sets for item in plan.ready) else "Importing…")
         try:
-            outcomes = await asyncio.to_thread(carry_out, self._store, plan, self._options)
+            outcomes = await asyncio.to_thread(carry_out, self._store, plan)
         except (StoreError, OSError) as problem:
             self._status.say(problem, is_error=True)
             return
@@ -155,7 +157,10 @@ class ImportDialog(Dialog[str]):
             self._status.say(f"Enter imports {line.name}. To correct a line below first, move to it and press enter.")
         elif not self._is_saving:
             text = ": ".join(filter(None, [line.name, line.about])).rstrip(".")
-            text += "." * (text[-1:] not in "?.") + " Enter changes it." * bool(line.choices)
+            if not text.endswith("?"):
+                text += "."
+            if line.choices:
+                text += " Enter changes it."
             self._status.say(text, is_error=line.kind == "refused")
 
     def _draw(self, index: int, is_top: bool) -> list[Text]:
@@ -163,16 +168,19 @@ class ImportDialog(Dialog[str]):
         kinds = {"import": f"bold {colours['primary']}", "refused": colours["error"], "question": colours["warning"]}
         width = self._list.size.width - _KIND_WIDTH - 2
         name = fit(plain(line.name), _NAME_WIDTH if line.about else width)
+        about = fit(plain(line.about), width - _NAME_WIDTH - 1) if line.about else ""
         return [
             Text.assemble(
                 (fit(line.kind, _KIND_WIDTH), kinds.get(line.kind, colours["muted"])),
-                (name, "bold" * (line.kind in ("import", "file"))),
-                (" " + fit(plain(line.about), width - _NAME_WIDTH - 1) * bool(line.about), colours["muted"]),
+                (name, "bold" if line.kind in ("import", "file") else ""),
+                (f" {about}", colours["muted"]),
             )
         ]
 
 
 class _Asking(Picker):
+    """The answers to a question, with the question under them."""
+
     def __init__(self, line: "Line") -> None:
         super().__init__(line.name, line.choices)
         self._question = Status()

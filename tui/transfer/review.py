@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from store.importing.arrays import SIDES
-from store.importing.columns import COMPLEMENT
+from store.importing.deciding.benchmark import NO_REFERENCE
+from store.importing.deciding.columns import COMPLEMENT
+from store.importing.deciding.margins import SIDES
+from store.importing.deciding.roles import ROLE_MEANINGS
 from store.importing.options import Question, Topic
 from store.importing.plan import ImportPlan, Item
-from store.importing.spellings import METRICS
 from store.importing.summary import Finding, findings
+from store.importing.vocabulary.metrics import METRICS
 from tui.dialogs.picker import Choice
 from tui.formatting.text import counted
 
@@ -21,13 +23,14 @@ _USES = {
     "ignore": "leave it out",
 }
 _DIRECTIONS = {"higher": "higher is better", "lower": "lower is better", "retrain": "nearest retrain", "0": "nearest 0"}
-_ROLES = {"method": "ranked", "original": "a reference: nothing unlearned", "retrain": "a reference: retrained"}
 _LAYOUTS = {"wide": "a row for each result", "long": "a row for each value", "transposed": "a column for each method"}
 _MOST_METHODS = 200
 
 
 @dataclass
 class Line:
+    """One line of the import dialog, with the corrections that enter offers on it."""
+
     kind: str
     name: str
     about: str = ""
@@ -51,7 +54,7 @@ def review(plan: ImportPlan) -> list[Line]:
         lines.append(_file(item))
         if (found := findings(item)) not in explained:
             explained.append(found)
-            lines += map(_finding, found)
+            lines += (_no_reference(item) if each.name == NO_REFERENCE else _finding(each) for each in found)
     return lines + [Line("passed over", item.path.name, str(item.problem)) for item in plan.passed_over]
 
 
@@ -65,15 +68,25 @@ def _refusal(item: Item) -> Line:
 
 def _file(item: Item) -> Line:
     line = Line("file", item.path.name, f"{len(item):,} for {item.benchmark}")
-    if item.ensembles:
+    if item.margin_sets:
         line.offer(("convention", ""), {"default": "as in KLoM's paper", "easydub": "as in EasyDUB"}, "convention ")
-    elif item.readings:
+    elif item.tables:
         line.offer(("layout", ""), _LAYOUTS, "layout ")
         line.offer(("decimal", ""), {"point": "1,234.5", "comma": "1.234,5"}, "decimal ")
-        methods = item.readings[0].rows["method"].unique(maintain_order=True).head(_MOST_METHODS)
-        for method in methods:
-            line.offer(("role", method), {role: _ROLES[role] for role in ("original", "retrain")}, f"{method} is ")
+        _offer_references(line, item)
     return line
+
+
+def _no_reference(item: Item) -> Line:
+    line = Line("reference", "none", "no row is the original or the retrained model")
+    _offer_references(line, item)
+    return line
+
+
+def _offer_references(line: Line, item: Item) -> None:
+    references = {role: ROLE_MEANINGS[role] for role in ("original", "retrain")}
+    for method in item.tables[0].rows["method"].unique(maintain_order=True).head(_MOST_METHODS):
+        line.offer(("role", method), references, f"{method} is ")
 
 
 def _finding(finding: Finding) -> Line:
@@ -84,7 +97,9 @@ def _finding(finding: Finding) -> Line:
     if finding.kind == "metric":
         line.offer(("direction", subject), _DIRECTIONS)
         line.offer(("scale", subject), {"fraction": "written as 0 to 1", "percent": "written as 0 to 100"})
-    line.offer(finding.topic, {"column": _USES, "role": _ROLES, "array": SIDES | {"ignore": _USES["ignore"]}}[option])
+    line.offer(
+        finding.topic, {"column": _USES, "role": ROLE_MEANINGS, "array": SIDES | {"ignore": _USES["ignore"]}}[option]
+    )
     if option == "column":
         known = {key: metric.about for key, metric in METRICS.items()}
         line.offer(finding.topic, known | {COMPLEMENT: "100 minus the forget accuracy"}, "as ")

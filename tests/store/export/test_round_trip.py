@@ -57,7 +57,7 @@ def everything(board: Board):
 
 def bring(store, path, benchmark=None):
     plan = prepare(store, [path], Options(), benchmark)
-    outcomes = carry_out(store, plan, Options())
+    outcomes = carry_out(store, plan)
     return outcomes[0] if outcomes else plan.items[0].problem
 
 
@@ -101,14 +101,14 @@ def test_csv_and_json_bring_back_every_name_setting_and_digit(store, tmp_path, r
         (path := tmp_path / f"view.{form}").write_text(export_view(ranking, form))
         [item] = make_plan([path], Options()).items
         assert item.problem is None
-        [reading] = item.readings
+        [table] = item.tables
         assert expected == [
             (
                 *fields,
-                {key: cells[at] for key, cells in reading.config.items() if cells[at] is not None},
-                {each.metric.key: each.values[at] for each in reading.measures if each.values[at] is not None},
+                {key: cells[at] for key, cells in table.config.items() if cells[at] is not None},
+                {each.metric.key: each.values[at] for each in table.metrics if each.values[at] is not None},
             )
-            for at, fields in enumerate(reading.rows.select("group", "method", "role", "flags").rows())
+            for at, fields in enumerate(table.rows.select("group", "method", "role", "flags").rows())
         ]
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from store.importing.options import Options
 from store.importing.plan import make_plan
+from store.importing.summary import as_lines
 from store.ranking.board import load_board
 from tui.transfer.steps import carry_out, prepare
 
@@ -25,17 +26,18 @@ def write(tmp_path):
 
 @pytest.fixture
 def bring(store):
-    """Imports the paths, and returns the first benchmark's board with `results` and `changes` added."""
+    """Imports the paths, and returns the first benchmark's board with `results`, `changes` and `summary` added."""
 
-    def bring(*paths, benchmark=None, into=store, **answers):
+    def bring(*paths, benchmark=None, into=store, ask_again=False, **answers):
         options = _options(answers)
-        plan = prepare(into, paths, options, benchmark)
-        outcomes = carry_out(into, plan, options)
+        plan = prepare(into, paths, options, benchmark, ask_again)
+        outcomes = carry_out(into, plan)
         for item in plan.refused:
             raise item.problem
         board = load_board(into, outcomes[0].item.benchmark)
         board.results = board.all_results()
         board.changes = [outcome.change for outcome in outcomes]
+        board.summary = "\n".join(line for item in plan.ready for line in as_lines(item))
         return board
 
     return bring
@@ -52,11 +54,11 @@ def read(write):
         return [
             (
                 method,
-                {key: cells[row] for key, cells in reading.config.items() if cells[row] is not None},
-                {each.metric.key: each.values[row] for each in reading.measures if each.values[row] is not None},
+                {key: cells[row] for key, cells in table.config.items() if cells[row] is not None},
+                {each.metric.key: each.values[row] for each in table.metrics if each.values[row] is not None},
             )
-            for reading in item.readings
-            for row, method in enumerate(reading.rows["method"])
+            for table in item.tables
+            for row, method in enumerate(table.rows["method"])
         ]
 
     return read

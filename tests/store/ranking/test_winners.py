@@ -45,7 +45,7 @@ def bring(store, tmp_path):
             (tmp_path / name).write_text(text)
         options = Options({("direction", column): way for column, way in directions.items()})
         plan = prepare(store, [tmp_path / name], options, benchmark)
-        assert carry_out(store, plan, options), plan.items[0].problem
+        assert carry_out(store, plan), plan.items[0].problem
 
     return bring
 
@@ -195,7 +195,7 @@ def test_each_group_has_its_own_target_and_a_wreck_cannot_win_an_attack(store, b
     bring("\n".join(["dataset,method,mia_loss,retain_acc", *rows]))
     ranking = ranked(store, "mia_loss")
     assert order(ranking) == ["Near", "Chance", "Chance", "Near"]
-    assert [ranking.metrics_at(rows.start)[-1].heading for rows in ranking.groups] == ["mia_loss →R", "mia_loss →50"]
+    assert [ranking.metrics_at(rows.start)[0].heading for rows in ranking.groups] == ["mia_loss →R", "mia_loss →50"]
 
 
 def test_only_results_of_different_seeds_are_folded(store, bring):

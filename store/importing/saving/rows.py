@@ -1,0 +1,133 @@
+"""Turns result tables into rows of the results table, a column at a time."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from store.importing.deciding.results import ResultTable
+from store.importing.plan import Item, readable
+from store.importing.vocabulary.metrics import METRICS, is_expense
+from store.metrics import KNOWN, Direction, Kind, Metric
+from store.ranking.directions import understood
+
+_FIELDS = ("group", "method", "role", "flags")
+_FEW_ROWS = 2000
+_HEADLINES = list(dict.fromkeys(["klom", "forget_quality", "log_forget_quality", "model_utility", *KNOWN, *METRICS]))
+
+
+def digest_of(item: Item) -> str:
+    """Of what was understood, wherever the file lies."""
+    digest = hashlib.sha256()
+    for table in item.tables:
+        digest.update(repr(([each.metric for each in table.metrics], list(table.config))).encode())
+        columns = [*table.rows, *table.config.values(), *(each.values for each in table.metrics)]
+        columns += [each.numbers.deviations for each in table.metrics if each.numbers.deviations is not None]
+        columns += [bound for each in table.metrics for bound in each.numbers.intervals or ()]
+        digest.update(_frame(columns).hash_rows().to_numpy().tobytes())
+    return digest.hexdigest()[:24]
+
+
+def rows_of(item: Item, import_id: int, taken: Collection[tuple[str, str]]) -> Iterator[pa.Table]:
+    """`taken` has each benchmark with the starts of its ids: a bundle may have brought rows from this path."""
+    prefix = _short_hash(item.identity)
+    while (item.benchmark, prefix) in taken:
+        prefix = _short_hash(prefix)
+    first = 1
+    for table in item.tables:
+        rows = table.rows.select(
+            *_FIELDS,
+            id=f"{prefix}-" + pl.int_range(first, first + pl.len()).cast(pl.String),
+            benchmark=pl.lit(item.benchmark),
+            source=pl.lit("imported"),
+            import_id=pl.lit(import_id),
+            details=_details(table, readable(item.path)),
+        )
+        metrics = {each.metric.key: each.values for each in table.metrics}
+        stored = rows.to_arrow().append_column("config", _maps(table.config, len(rows), pa.string()))
+        yield stored.append_column("metrics", _maps(metrics, len(rows), pa.float64()))
+        first += len(rows)
+
+
+def metrics_of(tables: Sequence[ResultTable]) -> list[Metric]:
+    """The headline first. Where a later table has another unit, that holds for its groups alone."""
+    metrics: dict[str, Metric] = {}
+    of_groups: dict[tuple[str, str], Metric] = {}
+    for table in tables:
+        for metric in (each.metric for each in table.metrics):
+            first = metrics.setdefault(metric.key, metric)
+            if first.direction is Direction.UNKNOWN:
+                metrics[metric.key] = replace(metric, unit=first.unit)
+            if metric.unit != first.unit:
+                groups = filter(None, table.rows["group"].unique(maintain_order=True))
+                of_groups |= {(group, metric.key): replace(metric, only_group=group) for group in groups}
+    return [*sorted(metrics.values(), key=_prominence), *of_groups.values()]
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _prominence(metric: Metric) -> tuple[int, int]:
+    """Forgetting comes first, because the untouched model wins on utility and on time."""
+    position = _HEADLINES.index(metric.key) if metric.key in _HEADLINES else len(_HEADLINES)
+    if unfitness := headline_unfitness(metric):
+        return 2 + unfitness, 0
+    if understood(metric).kind is Kind.FORGETTING or metric.companion:
+        return 0, position
+    return (1, position) if metric.kind is Kind.UTILITY or metric.key.startswith("klom") else (2, 0)
+
+
+def headline_unfitness(metric: Metric) -> int:
+    """0 for a metric that may be a benchmark's headline. One that cannot rank is less fit, and a time least of all."""
+    if is_expense(metric):
+        return 2
+    return 1 if metric.direction is Direction.UNKNOWN else 0
+
+
+def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+
+
+def _maps(columns: Mapping[str, pl.Series], rows: int, kind: pa.DataType) -> pa.Array:
+    """For each row, the cells that it has."""
+    if rows > _FEW_ROWS and _fit_a_struct(columns):
+        # DuckDB checks each map's keys anew, which takes a third of an import. A struct it casts unchecked.
+        return pa.StructArray.from_arrays([each.rechunk().to_arrow() for each in columns.values()], list(columns))
+    if not columns:
+        return pa.MapArray.from_arrays(np.zeros(rows + 1, np.int32), pa.array([], pa.string()), pa.array([], kind))
+    present = np.column_stack([cells.is_not_null().to_numpy() for cells in columns.values()])
+    row, column = np.nonzero(present)
+    offsets = np.concatenate([[0], np.cumsum(present.sum(1))]).astype(np.int32)
+    values = pl.concat(list(columns.values()), rechunk=True).gather(column * rows + row).to_arrow().cast(kind)
+    return pa.MapArray.from_arrays(offsets, pa.array(list(columns), pa.string()).take(column), values)
+
+
+def _fit_a_struct(columns: Mapping[str, pl.Series]) -> bool:
+    """A struct has every field in every row, and ignores the case of their names."""
+    names = {name.lower() for name, cells in columns.items() if name and name.isprintable() and not cells.has_nulls()}
+    return len(names) == len(columns) > 0
+
+
+def _details(table: ResultTable, file: str) -> pl.Expr:
+    members = [pl.lit(f'"file":{json.dumps(file, ensure_ascii=False)}')]
+    for name in table.rows.drop(_FIELDS).columns:
+        encoded = pl.struct(name).struct.json_encode().str.slice(1).str.strip_suffix("}")
+        members.append(pl.when(pl.col(name).is_not_null()).then(encoded))
+    deviations, intervals = {}, {}
+    for each in table.metrics:
+        if each.numbers.deviations is not None:
+            deviations[each.metric.key] = each.numbers.deviations.cast(pl.String)
+        if each.numbers.intervals is not None:
+            low, high = (bound.cast(pl.String) for bound in each.numbers.intervals)
+            intervals[each.metric.key] = "[" + low + "," + high + "]"
+    for name, by_key in (("deviations", deviations), ("intervals", intervals)):
+        if by_key:
+            pairs = [pl.lit(f"{json.dumps(key)}:" + texts) for key, texts in by_key.items()]
+            joined = pl.concat_str(pairs, separator=",", ignore_nulls=True)
+            members.append(pl.when(joined != "").then(f'"{name}":{{' + joined + "}"))
+    return "{" + pl.concat_str(members, separator=",", ignore_nulls=True) + "}"
