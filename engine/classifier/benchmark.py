@@ -210,7 +210,8 @@ class ClassifierBenchmark(Benchmark):
 
     def _run_of(self, prepared: Prepared | None, models: Ensemble) -> ClassifierRun:
         values = prepared.values.to(self.device) if prepared else None
-        return ClassifierRun(models, self.forget_examples, self.retain_examples, self.classes, self.setup, values)
+        forget, retain, validation = self.forget_examples, self.retain_examples, self.examples[self._train_size :]
+        return ClassifierRun(models, forget, retain, self.classes, self.setup, values, validation)
 
     def _positions(self, quick: bool) -> Tensor:
         return torch.cat(list(self.scored_splits(quick).values()))

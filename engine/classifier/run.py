@@ -52,6 +52,8 @@ class ClassifierRun(LabelledRun):
     """How the originals were made: the architecture, the recipe and the number of classes."""
     prepared: Tensor | None = None
     """For a method that needs oracles or datamodels: forget examples, then retain ones × classes."""
+    validation: Examples | None = None
+    """Only for a user's method that asks for it, since these examples are scored."""
 
     @property
     def eval_size(self) -> int:

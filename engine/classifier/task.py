@@ -9,11 +9,11 @@ from engine.classifier.configure import configure
 from engine.classifier.data import Parts
 from engine.classifier.easydub import open_published
 from engine.classifier.forecast import Forecaster
-from engine.classifier.run import ClassifierRun
 from engine.classifier.scorer import ClassifierScorer
 from engine.classifier.setup import TrainingSetup
+from engine.classifier.user_method import ClassifierUserMethod
 from engine.config.catalog import TaskInfo
-from engine.config.options import Setting, Value
+from engine.config.options import Setting
 from engine.config.request import Request
 from engine.config.task_options import SUBSET
 from engine.downloads import NotDownloaded
@@ -21,7 +21,6 @@ from engine.family.benchmark import Benchmark
 from engine.family.method import Method
 from engine.family.task import Needs, Resources, Task
 from engine.user_code.importer import SnapshotImporter
-from engine.user_code.method import UserFunction
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class ClassifierTask(Task):
             fewest_models=2,
             has_quick_mode=True,
             has_forecast=True,
+            takes_user_method=True,
             takes_user_code=True,
             **more,
         )
@@ -72,12 +72,7 @@ class ClassifierTask(Task):
         return ClassifierScorer(benchmark, request.models, request.convention, extras)
 
     def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
-        function = UserFunction(request.method, request.code["method"], request.own_options, importer)
-
-        def apply(run: ClassifierRun, /, **setting: Value) -> None:
-            function.apply(run.models, run.forget, run.retain, run.setup.build, run.setup.classes, setting)
-
-        return apply
+        return ClassifierUserMethod(request, importer)
 
     def forecast(
         self, request: Request, method: Method, resources: Resources, to_run: Callable[[Benchmark], list[Setting]]

@@ -1,9 +1,15 @@
 """What can be run, described in plain data, for processes that do not import torch."""
 
+import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from engine.config.argument_roles import read_signature
+from engine.config.code_reading import args_read
+from engine.config.method_forms import args_option, method_forms_of
 from engine.config.options import Option, Value
+from engine.config.snapshot import take_snapshot
 from engine.config.source import Source, is_source
 from engine.errors import InputError, unknown
 
@@ -11,6 +17,8 @@ Need = Literal["classes", "head", "noise", "oracles", "datamodels", "inference",
 """A forget set of whole classes, a last linear layer, a noise-marked forget set, or models trained beforehand.
 A method that needs oracles or datamodels has an option of that name, which says how many.
 One that needs inference acts there, and makes no checkpoint. One that needs labels reads no examples."""
+
+_SEE_FORMS = "docs/own-work.md lists the arguments for each kind of task."
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class MethodInfo:
     """An option other than epochs, all of whose values one run serves."""
     variants: dict[str, dict[str, Value]] = field(default_factory=dict)
     """By alias, the settings that it stands for, if any."""
+    takes_args: bool = False
+    """A user's method with an `args`, of which any attribute may be set."""
 
     @property
     def shared_option(self) -> str:
@@ -65,6 +75,16 @@ class MethodInfo:
             if option.name.lower() == words.lower():
                 return option
         raise unknown(f"{self.name} option", name, (option.name for option in self.options))
+
+    def with_args(self, given: Mapping[str, object]) -> tuple["MethodInfo", dict[str, object]]:
+        """With an option for just those attributes of `args` that are given a value, and the values that count."""
+        if not self.takes_args:
+            return self, dict(given)
+        declared = {option.name: option for option in self.options if option.kind != "any"}
+        values = {name.strip().replace("-", "_"): value for name, value in given.items()}
+        values = {name: value for name, value in values.items() if name in declared or str(value).strip()}
+        added = map(args_option, sorted(values.keys() - declared.keys()))
+        return replace(self, options=(*declared.values(), *added)), values
 
     def settings_of(self, alias: str) -> dict[str, Value]:
         return next((each for name, each in self.variants.items() if _letters(name) == _letters(alias)), {})
@@ -134,8 +154,10 @@ class TaskInfo:
     """Without them it has one model, and no KLoM."""
     has_quick_mode: bool = False
     has_forecast: bool = False
+    takes_user_method: bool = False
+    """A method may be given as FILE.py:FUNCTION, in a form that the family's `METHOD_FORMS` allow."""
     takes_user_code: bool = False
-    """A method, a model or data may be given as FILE.py:FUNCTION."""
+    """A model or data may be given as FILE.py:FUNCTION."""
     takes_hub_models: bool = False
     """Its model may be any folder or name on a hub."""
 
@@ -183,7 +205,8 @@ class Catalog:
 
     def methods_for(self, task: TaskInfo, model: str = "") -> list[MethodInfo]:
         suited = self.model(task, model)
-        return [method.on(suited) for method in self.methods if method.family == task.family]
+        listed = [method for method in self.methods if method.family == task.family]
+        return [method.on(suited) for method in listed if task.takes_user_method or not method.source]
 
     def metrics_for(self, task: TaskInfo) -> list[MetricInfo]:
         return [metric for metric in self.metrics if metric.family == task.family]
@@ -191,29 +214,52 @@ class Catalog:
     def method(self, task: TaskInfo, name: str, model: str = "") -> MethodInfo:
         """Also finds a method by the name that a paper gives it, or by FILE:FUNCTION."""
         if is_source(name):
-            if not task.takes_user_code:
-                raise InputError(f"A method of your own runs on classifier tasks only, and {task.name} is not one.")
-            return self.own_method(Source.parse(name))
+            return self._own_method_on(task, Source.parse(name))
         candidates = [method for method in self.methods if method.family == task.family]
-        for method in sorted(candidates, key=lambda method: method.name != name):
+        # A registered method may run on a task that it is not listed for, or else can say why not.
+        registered = [method for method in self.methods if method.source]
+        for method in [*sorted(candidates, key=lambda method: method.name != name), *registered]:
             if _letters(name) in map(_letters, (method.name, *method.aliases)):
-                found = self.own_method(Source.parse(method.source)) if method.source else method
+                found = self._own_method_on(task, Source.parse(method.source)) if method.source else method
                 return found.on(self.model(task, model), name)
         raise unknown("method", name, (method.name for method in candidates))
 
-    def own_method(self, source: Source) -> MethodInfo:
+    def own_method(self, source: Source, family: str) -> MethodInfo:
         """As its file is now. It is named after its file too if another method has the function's name."""
         name = source.name
         if any(method.name == name and method.source != str(source) for method in self.methods):
             name = f"{source.path.stem}.{name}"
         name = next((method.name for method in self.methods if method.source == str(source)), name)
-        about, options = source.describe_method()
-        return MethodInfo.of_user(name, self.user_code_family, str(source), options, about=about)
+        definition = source.definition()
+        signature = read_signature(definition)
+        options = {option.name: option for option in method_forms_of(family).options(signature)}
+        for attribute in args_read(take_snapshot(source)) if signature.takes("args") else ():
+            options.setdefault(attribute, args_option(attribute))
+        about = ast.get_docstring(definition) or f"From {source.path}"
+        info = MethodInfo.of_user(name, family, str(source), tuple(options.values()), about=about)
+        return replace(info, takes_args=signature.takes("args"))
+
+    def families_for(self, source: Source) -> list[str]:
+        """Those that a user's method is listed under, because its signature suits them."""
+        signature = read_signature(source.definition())
+        if suited := [each for each in self.user_method_families if method_forms_of(each).suits(signature)]:
+            return suited
+        raise InputError(f"No task can give {source.function} all of {', '.join(signature.roles)}. {_SEE_FORMS}")
 
     @property
-    def user_code_family(self) -> str:
-        """The family that users' methods are listed under."""
-        return next(task.family for task in self.tasks if task.takes_user_code)
+    def user_method_families(self) -> list[str]:
+        return list(dict.fromkeys(task.family for task in self.tasks if task.takes_user_method))
+
+    def _own_method_on(self, task: TaskInfo, source: Source) -> MethodInfo:
+        if not task.takes_user_method:
+            others = [each.name for each in self.tasks if each.family == task.family and each.takes_user_method]
+            raise InputError(
+                f"The {task.name} task has a model of its own kind, which a method of yours cannot be given. "
+                f"Use another task: {', '.join(others) or 'see `unlearn-tui tasks`'}."
+            )
+        if name := method_forms_of(task.family).misfit(read_signature(source.definition())):
+            raise InputError(f"{source.function} takes {name}, which the {task.name} task cannot give. {_SEE_FORMS}")
+        return self.own_method(source, task.family)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Catalog":

@@ -5,6 +5,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -48,7 +49,8 @@ class Option:
 
     name: str
     kind: str
-    """bool, int, float, str or file; or python, for the text of a literal such as None or (0.9, 0.99)."""
+    """bool, int, float, str or file; python, for the text of a literal such as None or (0.9, 0.99); or any, which is
+    a truth value or a number if it reads as one, and else like python."""
     default: Value
     help: str = ""
     low: float | None = None
@@ -65,6 +67,8 @@ class Option:
             if text and not os.path.isfile(path := os.path.expanduser(text)):  # noqa: PTH113
                 raise self._wrong(text[:200], "a file that exists")
             return text and str(Path(path).resolve())
+        if self.kind == "any":
+            return _as_it_reads(text)
         if self.kind in ("str", "python"):
             if self.choices and text not in self.choices:
                 raise self._wrong(text, "one of " + ", ".join(self.choices))
@@ -88,6 +92,17 @@ class Option:
 
     def _wrong(self, text: str, wanted: str) -> InputError:
         return InputError(f"{self.name} must be {wanted}, not {text!r}.")
+
+
+def _as_it_reads(text: str) -> Value:
+    if text.lower() in ("true", "false"):
+        return _TRUTH[text.lower()]
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    return text
 
 
 def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:

@@ -149,7 +149,8 @@ def make_request(
     task_options = _task_options(catalog, task_info, {name: run_options.pop(name) for name in of_tasks})
     metrics = _metrics(catalog, task_info, str(run_options.pop("metrics", "")))
     method_info = catalog.method(task_info, method, str(task_options.get(MODEL.name, "")))
-    grid = _grid(method_info, options or {})
+    method_info, options = method_info.with_args(options or {})
+    grid = _grid(method_info, options)
     chosen = _run_options(task_info, run_options)
     if not task_info.has_quick_mode:
         quick, chosen[PROMOTE.name] = False, math.prod(map(len, grid.values()))
@@ -171,7 +172,7 @@ def make_request(
         code={
             role: take_snapshot(Source.parse(text), catalog.earlier_versions)
             for role, text in sources.items()
-            if task_info.takes_user_code and is_source(text)
+            if (role == "method" or task_info.takes_user_code) and is_source(text)
         },
         own_options=method_info.options if method_info.source else (),
         usual_models=task_info.ensemble_size,
@@ -234,11 +235,15 @@ def _values(option: Option, text: str) -> list[str]:
         return [text]
     values = [""]
     for piece in text.rstrip(", ").split(","):
-        if option.kind == "python" and _has_open_bracket(values[-1]):
+        if (option.kind in ("python", "any") and _has_open_bracket(values[-1])) or _has_open_quote(option, values[-1]):
             values[-1] += f",{piece}"
         else:
             values.append(piece)
     return values[1:]
+
+
+def _has_open_quote(option: Option, text: str) -> bool:
+    return option.kind == "any" and bool(re.fullmatch(r"""\s*('[^']*|"[^"]*)""", text))
 
 
 def _has_open_bracket(text: str) -> bool:

@@ -3,22 +3,15 @@
 import ast
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 
-from engine.config.argument_roles import ROLES, argument_roles
-from engine.config.options import Option
 from engine.errors import InputError, unknown
-
-SUPPLIED = ("seed", "device")
-"""Arguments that each member's call is given, and that are therefore not options."""
-LOADER_BATCH = Option("batch_size", "int", 64, "examples in each batch of the loaders", low=1, high=1_000_000)
 
 USER_METHOD_REVISION = 2
 """Raise it when users' methods are called or scored differently. Their earlier rows are then measured again."""
 _LARGEST_FILE = 4 << 20
-_POSITIONAL = len(ROLES)
 
 
 def is_source(text: str) -> bool:
@@ -54,26 +47,6 @@ class Source:
             raise unknown(f"function in {self.path.name}", self.function, found)
         return found[self.function]
 
-    def describe_method(self) -> tuple[str, tuple[Option, ...]]:
-        """Its docstring and options."""
-        node = self.definition()
-        wrong = f"{self.function} must be a function of (model, forget_loader, retain_loader)"
-        if not isinstance(node, ast.FunctionDef) or len(plain := node.args.posonlyargs + node.args.args) < _POSITIONAL:
-            raise InputError(f"{wrong}.")
-        argument_roles(node)
-        defaults = [*[None] * (len(plain) - len(node.args.defaults)), *node.args.defaults, *node.args.kw_defaults]
-        options = {}
-        for argument, default in list(zip(plain + node.args.kwonlyargs, defaults, strict=True))[_POSITIONAL:]:
-            if argument.arg in SUPPLIED:
-                continue
-            if default is None:
-                raise InputError(f"{wrong}, with a default for any other argument. {argument.arg} has none.")
-            options[argument.arg] = _option(argument, default)
-        batch = options.setdefault(LOADER_BATCH.name, LOADER_BATCH)
-        if batch.kind == "int":
-            options[batch.name] = replace(LOADER_BATCH, default=batch.default)
-        return ast.get_docstring(node) or f"From {self.path}", tuple(options.values())
-
 
 def read_python(path: Path) -> tuple[str, ast.Module]:
     if not path.is_file():
@@ -87,15 +60,3 @@ def read_python(path: Path) -> tuple[str, ast.Module]:
         raise InputError(f"{path}, line {error.lineno or 1}: {error.msg}.") from None
     except ValueError as error:
         raise InputError(f"Cannot read {path} as Python: {error}.") from None
-
-
-def _option(argument: ast.arg, default: ast.expr) -> Option:
-    try:
-        value = ast.literal_eval(default)
-    except (ValueError, TypeError):
-        value = None
-    if type(value) is int and argument.annotation and ast.unparse(argument.annotation) == "float":
-        value = float(value)
-    if isinstance(value, bool | int | float | str):
-        return Option(argument.arg, type(value).__name__, value)
-    return Option(argument.arg, "python", ast.unparse(default), "a Python literal")

@@ -56,7 +56,7 @@ class Task(ABC):
         return request
 
     def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
-        """The user's method, called like a built-in one. A task with `info.takes_user_code` implements it."""
+        """The user's method, called like a built-in one. A task with `info.takes_user_method` implements it."""
         raise NotImplementedError
 
     def forecast(

@@ -45,7 +45,7 @@ def register(store: Store, catalog: Catalog, kind: str, text: str) -> str:
     source.definition()
     name = source.name
     if kind == "method":
-        name = catalog.own_method(source).name
+        name = catalog.own_method(source, catalog.families_for(source)[0]).name
     elif kind == "model" and any(name == model.name for task in catalog.tasks for model in task.models):
         name = f"{source.path.stem}.{name}"
     with _changing(store) as registry:
@@ -65,16 +65,17 @@ def with_registered(store: Store, catalog: Catalog, warn: Callable[[str], object
     except InputError as damage:
         warn(f"Your registered names are left out, because {damage}")
         return catalog
-    methods = (_described(catalog, name, source) for name, source in registry.pop("method").items())
+    methods = [each for name, source in registry.pop("method").items() for each in _described(catalog, name, source)]
     return replace(catalog, methods=(*catalog.methods, *methods), registered=registry)
 
 
-def _described(catalog: Catalog, name: str, source: str) -> MethodInfo:
-    """One whose file is broken or gone stays listed, and says what is wrong when it is chosen."""
+def _described(catalog: Catalog, name: str, text: str) -> list[MethodInfo]:
+    """For each family that it suits. One whose file is broken or gone stays listed, and says why when it is chosen."""
     try:
-        return replace(catalog.own_method(Source.parse(source)), name=name)
+        source = Source.parse(text)
+        return [replace(catalog.own_method(source, family), name=name) for family in catalog.families_for(source)]
     except (InputError, OSError) as mistake:
-        return MethodInfo.of_user(name, catalog.user_code_family, source, about=str(mistake))
+        return [MethodInfo.of_user(name, family, text, about=str(mistake)) for family in catalog.user_method_families]
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """The data sets and loaders that a user's method is given. The data sets behave like torchvision's CIFAR10."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,21 @@ from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_f
 
 from engine.ensemble.data import Examples
 from engine.ensemble.pixels import Pixels
+from engine.errors import InputError
+
+_KEYS = {"image": 0, "age_group": 1}
+
+
+class Pair(NamedTuple):
+    """An example or a batch. It also answers to the keys of the NeurIPS 2023 competition's, which are dicts."""
+
+    inputs: Any
+    labels: Any
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in _KEYS:
+            raise InputError(f"A batch has no {key!r}. It is (inputs, labels), whose keys are 'image' and 'age_group'.")
+        return tuple.__getitem__(self, _KEYS[key] if isinstance(key, str) else key)
 
 
 @dataclass(frozen=True)
@@ -29,10 +44,14 @@ class Normalise:
 
 
 class UserSplit:
-    """The forget or the retain set, which every call's data set starts from and none can change."""
+    """The forget, retain or validation set, which every call's data set starts from and none can change."""
 
-    def __init__(self, examples: Examples, classes: int) -> None:
-        self.examples, self.classes = examples, classes
+    def __init__(
+        self, examples: Examples, classes: int | Sequence[str], array_targets: bool = False, keyed_items: bool = False
+    ) -> None:
+        """`classes` is their number or their names."""
+        self.examples, self.array_targets, self.keyed_items = examples, array_targets, keyed_items
+        self.classes = list(map(str, range(classes))) if isinstance(classes, int) else classes
         # In main memory like any data set, because a user's own DataLoader may fork workers or pin its batches.
         self.inputs, self.labels = examples.inputs.cpu().numpy(), examples.labels.tolist()
         self.transform = Normalise(examples.pixels)
@@ -47,10 +66,10 @@ class SplitDataset(Dataset[tuple[Any, Any]]):
     def __init__(self, split: UserSplit) -> None:
         self._split = split
         self._data: Any = None
-        self.targets: Any = list(split.labels)
+        self.targets: Any = np.array(split.labels) if split.array_targets else list(split.labels)
         self.transform: Callable[[Any], Any] | None = split.transform
         self.target_transform: Callable[[Any], Any] | None = None
-        self.classes = [str(label) for label in range(split.classes)]
+        self.classes = list(split.classes)
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
 
     @property
@@ -69,10 +88,14 @@ class SplitDataset(Dataset[tuple[Any, Any]]):
             self._data is None
             and self.transform is self._split.transform
             and self.target_transform is None
-            and isinstance(self.targets, list)
-            and len(self.targets) == len(self._split.labels)
-            and all(map(operator.is_, self.targets, self._split.labels))
+            and self._has_its_labels()
         )
+
+    def _has_its_labels(self) -> bool:
+        targets, labels = self.targets, self._split.labels
+        if self._split.array_targets:
+            return isinstance(targets, np.ndarray) and np.array_equal(targets, labels)
+        return isinstance(targets, list) and len(targets) == len(labels) and all(map(operator.is_, targets, labels))
 
     def __len__(self) -> int:
         return len(self._inputs)
@@ -85,7 +108,7 @@ class SplitDataset(Dataset[tuple[Any, Any]]):
             inputs = self.transform(inputs)
         if self.target_transform is not None:
             label = self.target_transform(label)
-        return inputs, label
+        return Pair(inputs, label) if self._split.keyed_items else (inputs, label)
 
     @property
     def _inputs(self) -> Any:
@@ -107,10 +130,10 @@ class Loader(DataLoader[Any]):
         self._device = split.examples.device
         self._batches = lambda: split.examples.batches([rng], batch_size)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Pair]:  # type: ignore[override]
         if isinstance(self.dataset, SplitDataset) and self.dataset.is_unchanged():
-            return ((batch.inputs[0].contiguous(), batch.labels[0]) for batch in self._batches())
-        return ((inputs.to(self._device), labels.to(self._device)) for inputs, labels in super().__iter__())
+            return (Pair(batch.inputs[0].contiguous(), batch.labels[0]) for batch in self._batches())
+        return (Pair(inputs.to(self._device), labels.to(self._device)) for inputs, labels in super().__iter__())
 
 
 def collate_mixed_labels() -> None:

@@ -18,19 +18,9 @@ _PLAIN = (bool, int, float, str, type(None), torch.dtype, torch.device)
 def take_result(models: Ensemble, returned: object, sample: Tensor, classes: int, name: str) -> None:
     """Puts it in place of the only member of `models`. `sample` is a few inputs."""
     what = f"The model from {name}"
-    if isinstance(returned, Mapping):
-        try:
-            models.load([fitting_weights(models.template, returned, what)])
-        except InputError as misfit:
-            raise InputError(f"{misfit} If it changed more than weights, return the model itself.") from None
-        return
-    if not isinstance(returned, nn.Module):
-        raise InputError(
-            f"{name} returned a {type(returned).__name__}. Return the model, or None if it changed in place."
-        )
-    model = _unwrapped(returned)
-    if differs_only_in_weights(model, models.template):
-        models.load([model.state_dict()])
+    model = weights_or_model(returned, models.template, name)
+    if not isinstance(model, nn.Module):
+        models.load([model])
         return
     models.replacement = ReturnedModel(model.to(models.device).float().eval(), models)
     with torch.no_grad():
@@ -40,6 +30,21 @@ def take_result(models: Ensemble, returned: object, sample: Tensor, classes: int
         raise InputError(f"{what} must give logits of shape ({len(sample)}, {classes}) here, not {found}.")
     if logits.min() >= 0 and torch.allclose(logits.sum(1).float(), torch.ones(len(sample), device=logits.device)):
         raise InputError(f"{what} gives probabilities, and margins need logits. Leave out its last softmax.")
+
+
+def weights_or_model(returned: object, template: nn.Module, name: str) -> Weights | nn.Module:
+    """Weights for the template if they describe what was returned, and else the model."""
+    if isinstance(returned, Mapping):
+        try:
+            return fitting_weights(template, returned, f"The model from {name}")
+        except InputError as misfit:
+            raise InputError(f"{misfit} If it changed more than weights, return the model itself.") from None
+    if not isinstance(returned, nn.Module):
+        raise InputError(
+            f"{name} returned a {type(returned).__name__}. Return the model, or None if it changed in place."
+        )
+    model = _unwrapped(returned)
+    return model.state_dict() if differs_only_in_weights(model, template) else model
 
 
 class ReturnedModel(Ensemble):

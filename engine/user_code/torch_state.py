@@ -49,6 +49,12 @@ def restoring_torch() -> Iterator[None]:
         before.restore()
 
 
+def stay_on_the_cpu() -> None:
+    """Where there is no GPU, `.cuda()` would raise. It then leaves a tensor or a model where it is."""
+    if not torch.cuda.is_available():
+        torch.Tensor.cuda = lambda tensor, *_, **__: tensor  # type: ignore[method-assign,assignment]
+
+
 def _autocast_nesting() -> int:
     """Autocast keeps its casts of the weights until this falls to 0."""
     torch.autocast_increment_nesting()

@@ -1,6 +1,6 @@
 """The commands that list methods and run them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,6 +80,8 @@ def run(
     if not task or not method:
         raise InputError("Name a task and a method, as in `run digits --method finetune`, or give --config FILE.")
     request = _request(task, method, forget, values, quick, given["again"], chosen)
+    if not config:
+        request = _with_whole_args(request, values)
     if request.is_sweep and not config:
         raise InputError("`run` takes one value for each option, with a point for decimals. `sweep` takes lists.")
     _launch(request, given, one_row=not request.is_sweep)
@@ -131,6 +133,13 @@ def _values(options: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set names {name} twice. To try several values, sweep over {name}=V1,V2.")
         values[name] = value
     return values
+
+
+def _with_whole_args(request: "Request", values: dict[str, str]) -> "Request":
+    """`run` takes no lists, so for an attribute of a method's `args`, a value such as 91,136 is text."""
+    typed = {name.strip().replace("-", "_"): value for name, value in values.items()}
+    lists = [each.name for each in request.own_options if each.kind == "any" and len(request.grid[each.name]) > 1]
+    return replace(request, grid=request.grid | {name: [repr(typed[name])] for name in lists})
 
 
 def _request(

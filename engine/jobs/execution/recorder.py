@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from engine.config.argument_roles import order_note
+from engine.config.code_reading import method_notes
 from engine.config.options import Setting, Value, file_versions
 from engine.config.request import CODE_VERSION, QUICK_MODELS, Request
 from engine.config.source import USER_METHOD_REVISION
@@ -129,8 +129,9 @@ class Recorder:
         info = self.method.info
         measurement.details |= {"fidelity": info.fidelity, "version": info.version, "seed": request.seed}
         measurement.details["command"] = replace(request, metrics=extras).command(setting, quick)
-        if info.source and (note := order_note(request.code["method"].definition())):
-            measurement.details["notes"].append(note)
+        if info.source:
+            args = [option.name for option in info.options if option.kind == "any"]
+            measurement.details["notes"] += method_notes(request.code["method"], args)
         if keeps:
             key = self.benchmark.run_key(self.method, setting, request.seed)
             measurement.details["weights"] = self.benchmark.builder.cache.kept_at(key)

@@ -144,7 +144,7 @@ def test_the_real_samples(samples):
         ("facts", "npo", "hardest:5", "is for classifiers"),
         ("facts", "npo", "class:30", "no class 30"),
         ("facts", "finetune", None, "Unknown method"),
-        ("facts", "mine.py:forget", None, "classifier tasks only"),
+        ("facts", "mine.py:forget", None, "model of its own kind"),
         ("tofu", "npo", "forget1", "Did you mean forget10"),
         ("text", "npo", None, "Give --data PATH"),
     ],

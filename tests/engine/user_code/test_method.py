@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from engine.config.argument_roles import argument_roles
+from engine.config.argument_roles import read_signature
 from engine.errors import InputError
 from engine.images.networks import resnet9
 from engine.user_code.returned_model import differs_only_in_weights
@@ -29,6 +29,13 @@ def run(store, name, **more):
     [
         ("a, b, c", "model forget retain"),
         ("net, retain, forget, validation=None", "model retain forget"),
+        ("net, retain, forget, validation", "model retain forget validation"),
+        ("net, val_loader, a, b, test_loader", "model validation forget retain validation"),
+        ("data_loaders, model, criterion, args, mask=None", "loaders model criterion args"),
+        ("model, tokenizer, device, forget_loader, retain_loader=None", "model tokenizer forget retain"),
+        ("model, forget_batch, retain_batch, ref_model=None", "model forget retain reference"),
+        ("original_model, a, b=None", "model forget retain"),
+        ("model, forget_loader, lr=0.1", "model forget"),
         ("retainloader, forgetLoader, unlearn_model", "retain forget model"),
         ("model, train_loader, forget_dl", "model retain forget"),
         ("model, D_r, D_f", "model retain forget"),
@@ -38,7 +45,7 @@ def run(store, name, **more):
     ],
 )
 def test_names_decide_which_argument_is_which(names, roles):
-    assert argument_roles(ast.parse(f"def f({names}): pass").body[0]) == tuple(roles.split())
+    assert list(read_signature(ast.parse(f"def f({names}): pass").body[0]).roles.values()) == roles.split()
 
 
 def test_the_order_of_named_loaders_changes_nothing(store):
