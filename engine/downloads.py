@@ -26,13 +26,17 @@ class Download:
     """How a user names a copy of their own."""
 
 
+def _ignore(phase: str, share: float) -> None:
+    """Unlike a lambda, it can be sent to another process."""
+
+
 @dataclass(frozen=True)
 class Downloader:
     """Fetches files into `folder`. It also holds the cache for what is decoded from them, and reports progress."""
 
     folder: Path
     cache: Cache = field(default_factory=Cache)
-    report: Callable[[str, float], None] = lambda phase, share: None
+    report: Callable[[str, float], None] = _ignore
 
     def has(self, download: Download) -> bool:
         return (self.folder / download.name).is_file()

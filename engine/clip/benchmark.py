@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +18,16 @@ from engine.clip.network import ClipFunction, ClipNetwork
 from engine.clip.options import CLIP_MODEL, PROMPT, RETAIN, SHOTS, TESTS, value_of
 from engine.clip.rules import RULES
 from engine.clip.run import ClipRun
-from engine.clip.towers import Towers, zero_shot
+from engine.clip.towers import ReturnedClip, Towers, zero_shot
 from engine.config.request import Request
 from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.builder import Builder
-from engine.ensemble.cache import Entry
+from engine.ensemble.cache import Entry, SealableCache
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Meter, Stream, member_rngs, stack
 from engine.ensemble.precision import choose_precision
-from engine.ensemble.spec import Evaluation, Outputs
+from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError
 from engine.family.benchmark import Benchmark
 from engine.family.method import Trial
@@ -50,6 +50,8 @@ class ClipBenchmark(Benchmark):
         self.precision = choose_precision(request.precision, device, gains=lambda: False, may_emulate=True)
         self.builder = Builder(downloader.cache, 1, 1, 0, downloader.report)
         self.forget_label, self._prompt = request.forget.label, value_of(PROMPT, options)
+        # A replica is on this machine, and reads the images and features that this one has cached.
+        self.replica_data = Downloader(downloader.folder, SealableCache(downloader.cache, is_sealed=True))
         downloader = replace(downloader, report=self._report)
         feature_cache, model = FeatureCache(downloader.cache, device, self._report), value_of(CLIP_MODEL, options)
         target, others = data_sets(options)
@@ -121,7 +123,7 @@ class ClipBenchmark(Benchmark):
         return self.evaluate(None, lambda share: self._report("original", share))
 
     @torch.no_grad()
-    def evaluate(self, towers: Towers | None, report: Callable[[float], None]) -> Entry:
+    def evaluate(self, towers: Towers | ReturnedClip | None, report: Callable[[float], None]) -> Entry:
         """Each test image's margin, and whether its class ranks first, set after set."""
         changed, scores, correct = towers.changed() if towers else set(), [], []
         total, done = sum(map(len, self.tests)), 0
@@ -140,27 +142,16 @@ class ClipBenchmark(Benchmark):
         return {"margins": torch.cat(scores).cpu(), "correct": torch.cat(correct).cpu()}
 
     def unlearned(self, trial: Trial, evaluations: Sequence[Evaluation] = ()) -> Outputs:
-        def make_run(models: Ensemble) -> ClipRun:
-            return self.run_of(replace(models, meter=Meter(lambda share: models.meter.report(share * _METHODS_SHARE))))
+        plain = self._trial_spec(trial, self.run_of)
+        spec = replace(plain, train=partial(_with_room_to_score, plain)).keep(trial.keep)
+        return self.builder.outputs(spec, 1, [Evaluation(f"exam-{self._other_sets}", self._measure), *evaluations])
 
-        plain = self._trial_spec(trial, make_run)
-
-        def train(models: Ensemble) -> Iterator[str]:
-            for key in plain.train(models):
-                if key == plain.key:
-                    models.meter.report(_METHODS_SHARE)
-                yield key
-
-        def measure(models: Ensemble, _: Sequence[int]) -> Entry:
-            start = models.meter.share
-            width = 1 - start if start >= _METHODS_SHARE else 0
-            found = self.evaluate(
-                Towers(self.network, models), lambda share: models.meter.report(start + share * width)
-            )
-            return {name: values[None] for name, values in found.items()}
-
-        spec = replace(plain, train=train).keep(trial.keep)
-        return self.builder.outputs(spec, 1, [Evaluation(f"exam-{self._other_sets}", measure), *evaluations])
+    def _measure(self, models: Ensemble, _: Sequence[int]) -> Entry:
+        start = models.meter.share
+        width = 1 - start if start >= _METHODS_SHARE else 0
+        towers = models if isinstance(models, ReturnedClip) else Towers(self.network, models)
+        found = self.evaluate(towers, lambda share: models.meter.report(start + share * width))
+        return {name: values[None] for name, values in found.items()}
 
     def original_models(self, members: Sequence[int] = (0,), seed: int = 0) -> Ensemble:
         """A copy, as the zero-shot classifier over the data set's classes."""
@@ -203,6 +194,17 @@ class ClipBenchmark(Benchmark):
     def _report(self, phase: str, share: float) -> None:
         """To whichever job has the benchmark now."""
         self.builder.report(phase, share)
+
+
+def _with_room_to_score(spec: EnsembleSpec, models: Ensemble) -> Iterator[str]:
+    """Runs the method in its share of the progress bar."""
+    changing = replace(models, meter=Meter(lambda share: models.meter.report(share * _METHODS_SHARE)))
+    for key in spec.train(changing):
+        if key == spec.key:
+            models.meter.report(_METHODS_SHARE)
+        if changing.replacement:
+            models.replacement, changing.replacement.meter = changing.replacement, models.meter
+        yield key
 
 
 def _chosen_images(data: DataSet, sides: Sequence[list[int]], shots: int, most: int) -> tuple[Positions, Positions]:

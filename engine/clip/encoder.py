@@ -8,7 +8,7 @@ from torch import Tensor
 from engine.clip.data import ImageSubset
 from engine.clip.feature_cache import FeatureCache
 from engine.clip.network import ClipNetwork
-from engine.clip.towers import Towers
+from engine.clip.towers import ReturnedClip, Towers
 from engine.digest import digest
 
 _BATCH = {"cpu": 8, "cuda": 128}
@@ -31,7 +31,11 @@ class Encoder:
 
     @torch.no_grad()
     def images(
-        self, subset: ImageSubset, towers: Towers | None, changed: set[str], report: Callable[[float], None]
+        self,
+        subset: ImageSubset,
+        towers: Towers | ReturnedClip | None,
+        changed: set[str],
+        report: Callable[[float], None],
     ) -> Iterator[Tensor]:
         """Each part's embeddings under the towers, whose `changed` parts are not the original's."""
         for part in subset.parts:
@@ -42,7 +46,7 @@ class Encoder:
             tell(0)
             if towers and "trunk" in changed:
                 yield self._batched(subset, part, lambda inputs: towers.images(inputs[None])[0], tell)
-            elif towers and "head" in changed:
+            elif isinstance(towers, Towers) and "head" in changed:
                 yield towers.head(self.trunk(subset, part, tell)[None])[0]
             else:
                 yield self._original(subset, part, tell)

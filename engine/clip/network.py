@@ -22,7 +22,7 @@ from engine.errors import InputError
 IMAGE = "module.visual."
 """How the image tower's weights are named. open_clip takes the prefix off when it loads a checkpoint."""
 
-_PROMPTS_AT_ONCE = 512
+PROMPTS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ClipNetwork:
         self, name: str, device: torch.device, precision: str = "float32", revisions: Mapping[str, str] | None = None
     ) -> None:
         """`revisions` has the commit that a name on the hub must be at."""
-        self.clip, preprocess, self._tokenizer, commits = _load(name, revisions or {})
+        self.clip, preprocess, self.tokenizer, commits = _load(name, revisions or {})
         self.device, self._is_mixed, visual = device, precision != "float32", self.clip.visual
         config = visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
@@ -97,7 +97,7 @@ class ClipNetwork:
 
     def tokens(self, texts: Sequence[str]) -> Tensor:
         """Without the padding that all share, where no text's embedding depends on it."""
-        tokens = self._tokenizer(list(texts))
+        tokens = self.tokenizer(list(texts))
         return (tokens[:, : int(tokens.argmax(1).max()) + 1] if self._ignores_padding else tokens).to(self.device)
 
     def texts(self, tokens: Tensor) -> Tensor:
@@ -109,7 +109,7 @@ class ClipNetwork:
                 "module.attn_mask": self.clip.attn_mask[:length, :length],
             }
             encode = partial(functional_call, ClipFunction(self.clip, encode), shortened, tie_weights=False)
-        return torch.cat([encode(part) for part in tokens.split(_PROMPTS_AT_ONCE)])
+        return torch.cat([encode(part) for part in tokens.split(PROMPTS_AT_ONCE)])
 
     def images(self, inputs: Tensor) -> Tensor:
         return self.head(self.trunk(inputs))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from engine.config.method_forms import MethodForms, loss_options
 from engine.config.options import Option, Value
 
 TARGET = Option("data", "str", "cifar10", "the data set to forget from: a name, a path or NAME=PATH")
@@ -13,6 +14,12 @@ SHOTS = Option("shots", "int", 64, "most training images of each class", low=1, 
 PROMPT = Option("prompt", "str", "a photo of a {}.", "a class's name takes the place of {}")
 OPTIONS = (CLIP_MODEL, TARGET, RETAIN, DATASETS, TESTS, SHOTS, PROMPT)
 FLAGS = (DATASETS, RETAIN, SHOTS, PROMPT)
+METHOD_FORMS = MethodForms(
+    frozenset({"tokenizer", "prompts", "class_names", "reference", "args"}),
+    batch_size=32,
+    loss_options=loss_options(lr=1e-6, epochs=2),
+    marks=frozenset({"tokenizer", "prompts", "class_names"}),
+)
 
 
 def value_of(option: Option, options: Mapping[str, Value]) -> str:

@@ -1,25 +1,31 @@
 """The task of the CLIP family."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from engine.clip.benchmark import ClipBenchmark
 from engine.clip.network import latest_commits
 from engine.clip.options import CLIP_MODEL, value_of
 from engine.clip.scorer import ClipScorer
+from engine.clip.user_method import ClipUserMethod
 from engine.config.request import Request
+from engine.downloads import Downloader
 from engine.family.task import Resources, Task
+from engine.user_code.importer import SnapshotImporter
 
 
 @dataclass(frozen=True)
 class ClipTask(Task):
     """Opens a pretrained CLIP with the data sets that a request names."""
 
-    def open(self, request: Request, resources: Resources, data: None = None) -> ClipBenchmark:
-        return ClipBenchmark(request, resources.downloader, resources.device)
+    def open(self, request: Request, resources: Resources, data: Downloader | None = None) -> ClipBenchmark:
+        return ClipBenchmark(request, data or resources.downloader, resources.device)
 
     def scorer(self, benchmark: ClipBenchmark, request: Request, extras: Sequence[str]) -> ClipScorer:
         return ClipScorer(benchmark, extras=extras)
+
+    def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
+        return ClipUserMethod(request, importer)
 
     def pinned(self, request: Request) -> Request:
         latest = latest_commits(value_of(CLIP_MODEL, request.task_options))

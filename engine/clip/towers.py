@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from engine.clip.network import IMAGE, ClipFunction, ClipNetwork
+from engine.clip.network import IMAGE, PROMPTS_AT_ONCE, ClipFunction, ClipNetwork
 from engine.ensemble.models import Ensemble, Weights
 
 _SCALE = 100
@@ -50,3 +51,21 @@ class Towers:
             if part not in parts and not torch.equal(self.models.weights[name][0], original):
                 parts.add(part)
         return parts
+
+
+class ReturnedClip(Ensemble):
+    """A user's model that its weights do not describe, such as one with adapters or hooks. It is its own towers."""
+
+    def __init__(self, model: Any, weights: Weights, network: ClipNetwork, replaced: Ensemble) -> None:
+        self.template, self.weights, self.rngs, self.meter = model, weights, replaced.rngs, replaced.meter
+        self._model, self._network = model, network
+
+    def images(self, inputs: Tensor) -> Tensor:
+        return self._model.encode_image(inputs[0].contiguous())[None]
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        tokens = self._network.tokenizer(list(texts)).to(self.device)
+        return torch.cat([self._model.encode_text(part) for part in tokens.split(PROMPTS_AT_ONCE)])
+
+    def changed(self) -> set[str]:
+        return {"trunk", "text"}

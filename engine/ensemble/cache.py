@@ -56,3 +56,30 @@ class Cache:
 
     def check_room(self, size: int) -> None:
         """Raises unless this many bytes can be saved."""
+
+
+class SealableCache(Cache):
+    """Another cache, which is only read once this is sealed. What a user's code may have touched stays in memory."""
+
+    def __init__(self, inner: Cache, is_sealed: bool = False) -> None:
+        super().__init__()
+        self._inner, self.is_sealed = inner, is_sealed
+
+    def load(self, key: str, kind: str, members: Sequence[int]) -> dict[int, Entry]:
+        return self._inner.load(key, kind, members) | super().load(key, kind, members)
+
+    def members(self, key: str, kind: str) -> set[int]:
+        return self._inner.members(key, kind) | super().members(key, kind)
+
+    def save(self, key: str, kind: str, entries: dict[int, Entry]) -> None:
+        if self.is_sealed:
+            super().save(key, kind, entries)
+        else:
+            self._inner.save(key, kind, entries)
+
+    def hold(self, key: str, about: str, waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        return nullcontext() if self.is_sealed else self._inner.hold(key, about, waiting)
+
+    def check_room(self, size: int) -> None:
+        if not self.is_sealed:
+            self._inner.check_room(size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,13 +51,13 @@ class HubNetwork(LanguageNetwork):
         self.dtype = DTYPES[precision]
         self._model = self._load(like or name).to(device).eval()
         with explained(name, "tokenizer"):
-            self._tokenizer = self._transformers.AutoTokenizer.from_pretrained(
+            self.tokenizer = self._transformers.AutoTokenizer.from_pretrained(
                 name, revision=self._revisions.get(name), trust_remote_code=False
             )
         self.template = self._model
-        if self._tokenizer.eos_token_id is None or not self.encode("a"):
+        if self.tokenizer.eos_token_id is None or not self.encode("a"):
             raise InputError(f"{name} has no tokenizer with an end-of-text token. Save one beside the model.")
-        self.end, self.batch_tokens = self._tokenizer.eos_token_id, _BATCH_TOKENS[device.type]
+        self.end, self.batch_tokens = self.tokenizer.eos_token_id, _BATCH_TOKENS[device.type]
         self.context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or CHUNK
         names = {module: name for name, module in self._model.named_modules()}
         lists = [module for module in names if isinstance(module, nn.ModuleList)]
@@ -85,30 +86,37 @@ class HubNetwork(LanguageNetwork):
             raise InputError(f"{name} differs in architecture from {self._model.name_or_path}. Name its own --model.")
         return dict(weights)
 
+    def empty_model(self) -> Any:
+        """A copy of the model as transformers made it, with placeholders for its weights."""
+        model = deepcopy(self._model)
+        for block in self.blocks:
+            vars(model.get_submodule(block.rstrip("."))).pop("forward", None)  # From `recompute_activations`.
+        return model
+
     def recompute_activations(self) -> None:
         """Gradient checkpointing. The library's own would also switch dropout on."""
         for block in self._blocks:
             block.forward = partial(_checkpointed, block, block.forward)
 
     def encode(self, text: str, starts: bool = False) -> Tokens:
-        tokens = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        tokens = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
         if not starts:
             return tokens
-        first = self._tokenizer.bos_token_id
-        return [self._tokenizer.eos_token_id if first is None else first, *tokens]
+        first = self.tokenizer.bos_token_id
+        return [self.tokenizer.eos_token_id if first is None else first, *tokens]
 
     def decode(self, tokens: Tokens) -> str:
-        return self._tokenizer.decode(tokens)
+        return self.tokenizer.decode(tokens)
 
     def ask(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
         prompt, space = f"Question: {question}\nAnswer:", " "
-        is_chat = bool(self._tokenizer.chat_template)
+        is_chat = bool(self.tokenizer.chat_template)
         if is_chat:
             turns = [{"role": "user", "content": question}]
             if self._system:
                 turns.insert(0, {"role": "system", "content": self._system})
             options = {"tokenize": False, "add_generation_prompt": True, "date_string": _DATE}
-            prompt, space = self._tokenizer.apply_chat_template(turns, **options), ""
+            prompt, space = self.tokenizer.apply_chat_template(turns, **options), ""
         # Encoded together, since some tokenizers put a space before any text.
         asked, whole = self.encode(prompt, not is_chat), self.encode(prompt + space + answer, not is_chat)
         rest = whole[len(asked) :] if whole[: len(asked)] == asked else self.encode(answer)

@@ -25,6 +25,8 @@ from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
 from engine.language.tiny import TinyTransformer
 from engine.language.training import TrainingPlan
+from engine.language.user_method import LanguageUserMethod
+from engine.user_code.importer import SnapshotImporter
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class LanguageTask(Task):
 
     def scorer(self, benchmark: LanguageBenchmark, request: Request, extras: Sequence[str]) -> LanguageScorer:
         return LanguageScorer(benchmark, request.models, request.convention, extras)
+
+    def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
+        return LanguageUserMethod(request, importer)
 
     def _pretrained(
         self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None
@@ -130,6 +135,7 @@ def hub_info(name: str, about: str, model: str, forget_sets: tuple[str, ...], do
         forget_sets=forget_sets,
         downloads=downloads,
         ensemble_size=1,
+        takes_user_method=True,
         takes_hub_models=True,
     )
 

@@ -18,6 +18,7 @@ task = ClipTask(
         ensemble_size=1,
         headline="avg_score",
         has_oracles=False,
+        takes_user_method=True,
         takes_hub_models=True,
     )
 )

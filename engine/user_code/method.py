@@ -96,7 +96,8 @@ class UserFunction:
         if self.signature.takes("reference"):
             values["reference"] = deepcopy(given.model).eval().requires_grad_(False)
         if self.signature.takes("args"):
-            values["args"] = Args({"num_classes": given.classes} | arguments, self._args_read)
+            known = {"num_classes": given.classes} if given.classes else {}
+            values["args"] = Args(known | arguments, self._args_read)
         return values
 
     def _run(self, given: Given, values: dict[str, Any], arguments: dict[str, Any], meter: Meter) -> object:

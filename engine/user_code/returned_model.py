@@ -47,6 +47,11 @@ def weights_or_model(returned: object, template: nn.Module, name: str) -> Weight
     return model.state_dict() if differs_only_in_weights(model, template) else model
 
 
+def stacked_state(model: nn.Module) -> Weights:
+    """Its weights, as those of an ensemble of one member."""
+    return {name: each.unsqueeze(0) for name, each in model.state_dict().items() if isinstance(each, Tensor)}
+
+
 class ReturnedModel(Ensemble):
     """One model that its weights do not describe, such as one with a hook or a wrapper. It is called as it is."""
 
@@ -55,8 +60,7 @@ class ReturnedModel(Ensemble):
         self.precision, self.is_perceptron, self.is_convnet = "float32", False, False
         self._replaced = replaced
         self._changes: Weights = {}
-        state = model.state_dict().items()
-        self.weights = {name: each.unsqueeze(0) for name, each in state if isinstance(each, Tensor)}
+        self.weights = stacked_state(model)
 
     @property
     def device(self) -> torch.device:
@@ -135,6 +139,8 @@ def _same(value: Any, expected: Any) -> bool:
         return value.device == expected.device and torch.equal(value, expected)
     if isinstance(value, (*_PLAIN, set)):
         return value == expected
+    if hasattr(value, "to_diff_dict"):  # A configuration of transformers.
+        return value.to_dict() == expected.to_dict()
     return value is expected
 
 

@@ -14,6 +14,7 @@ from engine.family.benchmark import Benchmark
 from engine.family.method import Method
 from engine.jobs.execution.spare_gpus import SpareGpus
 from engine.jobs.launch import RAY, Launch
+from engine.registry import task_of
 from store.db.database import Store
 
 Opener = Callable[[Request], Benchmark]
@@ -81,6 +82,6 @@ def placement_of(store: Store, launch: Launch, slot: str, report: Report) -> Ite
 
 
 def _sender(request: Request, benchmark: Benchmark, method: Method) -> WorkSender:
-    if benchmark.replica_data is None:
+    if benchmark.replica_data is None or not task_of(request).info.has_oracles:
         raise InputError(f"{benchmark.label} has no groups of models to send to a cluster. Run it without one.")
     return WorkSender(request, benchmark, method)
