@@ -8,6 +8,14 @@ class InputError(Exception):
     """The message names the cause and the remedy, and is shown without a traceback."""
 
 
+class JobNotDone(InputError):
+    """A job that was waited for ended in another state than done."""
+
+    def __init__(self, message: str, job_id: int, log: str) -> None:
+        super().__init__(message)
+        self.job_id, self.log = job_id, log
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     names = sorted(known)
     if nearest := get_close_matches(name.lower(), names, cutoff=0.5):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers import ROOT, cli_command
 
-PACKAGES = ("engine", "store", "tui")
+PACKAGES = ("engine", "store", "tui", "unlearn_tui")
 
 
 def imported_by(script):

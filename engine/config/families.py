@@ -1,4 +1,7 @@
-"""Finds the model families. Any folder of the engine that has a `rules.py` is one."""
+"""Finds the model families. Any folder of the engine that has a `rules.py` is one.
+
+Their names are relative, because `unlearn_tui` loads the engine under another name.
+"""
 
 from functools import cache
 from importlib import import_module
@@ -17,9 +20,9 @@ def families() -> tuple[str, ...]:
 
 
 def rules_of(family: str) -> "Rules":
-    return import_module(f"engine.{family}.rules").RULES
+    return import_module(f"...{family}.rules", __name__).RULES
 
 
 def flags_of(family: str) -> tuple[Option, ...]:
     """The task options that only this family has. Its `options.py` is quick to import, since every command does."""
-    return import_module(f"engine.{family}.options").FLAGS
+    return import_module(f"...{family}.options", __name__).FLAGS

@@ -36,7 +36,7 @@ PRECISION = Option("precision", "str", "auto", "what models compute in", choices
 KEEP_WEIGHTS = Option("keep_weights", "bool", False, "save the unlearned models as state dicts")
 ENSEMBLE_OPTIONS = (DRAW, CONVENTION, GROUP_SIZE)
 """Those that a task without oracles does not take."""
-_RUN_OPTIONS = {
+RUN_OPTIONS = {
     each.name: each for each in (MODELS, SEED, DRAW, PROMOTE, GROUP_SIZE, CONVENTION, PRECISION, KEEP_WEIGHTS)
 }
 
@@ -214,9 +214,9 @@ def _grid(method: MethodInfo, given: Mapping[str, object]) -> dict[str, list[Val
 
 
 def _run_options(task: TaskInfo, given: Mapping[str, object]) -> dict[str, Any]:
-    if strangers := sorted(given.keys() - _RUN_OPTIONS.keys()):
-        raise unknown("option", strangers[0], _RUN_OPTIONS)
-    options = _RUN_OPTIONS | {MODELS.name: models_option(task)}
+    if strangers := sorted(given.keys() - RUN_OPTIONS.keys()):
+        raise unknown("option", strangers[0], RUN_OPTIONS)
+    options = RUN_OPTIONS | {MODELS.name: models_option(task)}
     chosen = {name: option.parse(str(given.get(name, option.default))) for name, option in options.items()}
     for option in ENSEMBLE_OPTIONS:
         if not task.has_oracles and chosen[option.name] != option.default:

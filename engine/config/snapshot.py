@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from engine.config.saved_function import read_saved
 from engine.config.source import Source, read_python
 from engine.config.syntax import syntax_digest
 from engine.digest import digest
@@ -17,7 +18,7 @@ from engine.errors import InputError
 
 _MOST_MODULES = 2000
 _OURS = Path(__file__).resolve().parents[2]
-_OUR_PACKAGES = ("tui", "engine", "store")
+_OUR_PACKAGES = ("tui", "engine", "store", "unlearn_tui")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def text_version(entry: str, function: str, modules: dict[str, Module]) -> str:
 @lru_cache(maxsize=2 * _MOST_MODULES)
 def _syntax_of(text: str) -> str:
     """Cached, because the launch form takes a snapshot at each keystroke."""
-    return syntax_digest(ast.parse(text))
+    saved = read_saved(text)
+    return saved.fingerprint if saved else syntax_digest(ast.parse(text))
 
 
 def take_snapshot(source: Source, earlier: Mapping[str, list[str]] | None = None) -> CodeSnapshot:
@@ -94,6 +96,8 @@ def take_snapshot(source: Source, earlier: Mapping[str, list[str]] | None = None
     names = [name.replace(".", "_") for name in (*packages, source.path.stem)]
     entry = ".".join(names).removesuffix(".__init__")
     roots = [source.path.parent, top.parent, Path.cwd(), *(Path(folder).resolve() for folder in sys.path)]
+    if saved := read_saved(read_python(source.path)[0]):
+        roots = list(map(Path, saved.folders))
     places: dict[str, Path | None] = {names[0]: top, entry: source.path}
     modules: dict[str, Module] = {}
     wanted = [entry]

@@ -19,7 +19,8 @@ from engine.config.request import Convention
 from engine.digest import digest
 from engine.errors import InputError
 from engine.scoring import figures
-from engine.scoring.files import check_same_examples, read_margins
+from engine.scoring.arrays import check_same_examples
+from engine.scoring.files import read_margins
 from engine.scoring.measurement import Measurement, add_klom, floors_for, margin_arrays
 from engine.scoring.noise import noise_warning
 from store.db.database import Store

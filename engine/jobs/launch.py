@@ -6,6 +6,7 @@ import socket
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,7 +117,14 @@ def cuda_variables() -> dict[str, str]:
 
 def python_path() -> str:
     """With `python -P`, this makes a child import what its parent does, and no engine.py of the user's."""
-    return os.pathsep.join(dict.fromkeys(str(Path(entry).absolute()) for entry in sys.path))
+    folders = dict.fromkeys(str(Path(entry).absolute()) for entry in sys.path)
+    return os.pathsep.join(sorted(folders, key=_has_a_namesake))
+
+
+def _has_a_namesake(folder: str) -> bool:
+    """Whether Python would find another `engine` or `store` than ours there."""
+    specs = (PathFinder.find_spec(name, [folder]) for name in ("engine", "store"))
+    return any(spec and spec.origin for spec in specs) and Path(folder).resolve() != Path(__file__).resolve().parents[2]
 
 
 def code_stamp() -> str:

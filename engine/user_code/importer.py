@@ -12,8 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+from engine.config.saved_function import read_saved
 from engine.config.snapshot import CodeSnapshot, Module, is_library
 from engine.errors import InputError
+from engine.user_code.interactive.restoring import restore
 
 _PREFIX = "_own_code_"
 _numbers = count(1)
@@ -88,7 +90,10 @@ class SnapshotImporter(MetaPathFinder, Loader):
         elif inner:
             copy = self._spaces[space][inner]
             vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._importing_from(space)}
-            exec(compile(copy.text, copy.path, "exec", dont_inherit=True), vars(module))
+            if saved := read_saved(copy.text):
+                vars(module)[saved.name] = restore(saved.pickled(Path(copy.path)), module)
+            else:
+                exec(compile(copy.text, copy.path, "exec", dont_inherit=True), vars(module))
 
     def _importing_from(self, space: str) -> Callable[..., ModuleType]:
         def private_import(name: str, scope: Any = None, _: Any = None, fromlist: Any = (), level: int = 0) -> Any:

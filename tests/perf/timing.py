@@ -39,7 +39,7 @@ def within(name, ours, baseline, target):
 
 def compile_as_installed():
     """pip compiles what it installs, the baselines' libraries included; a checkout may not have been."""
-    for package in ("tui", "engine", "store"):
+    for package in ("unlearn_tui", "tui", "engine", "store"):
         compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
 
 
