@@ -8,7 +8,7 @@
 from unlearn_tui import _private_imports  # noqa: F401  (It must come first.)
 from unlearn_tui._errors import JobError, UnlearnError
 from unlearn_tui._jobs import run
-from unlearn_tui._results import table
+from unlearn_tui._results import log, table
 from unlearn_tui._scores import KlomScore, klom, margins
 
-__all__ = ["JobError", "KlomScore", "UnlearnError", "klom", "margins", "run", "table"]
+__all__ = ["JobError", "KlomScore", "UnlearnError", "klom", "log", "margins", "run", "table"]

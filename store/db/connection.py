@@ -43,6 +43,11 @@ class Attacher:
             if self._idle is None:
                 host.close()
 
+    def close(self) -> None:
+        if self._idle:
+            self._idle.close()
+            self._idle = None
+
 
 def records(connection: Connection, query: str, parameters: list[Any] | None = None) -> list[dict[str, Any]]:
     """A query's rows, each as a dictionary by column name."""

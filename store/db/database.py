@@ -71,6 +71,10 @@ class Store:
                     write_whole(self.home / f"{topic}.revision", uuid.uuid4().hex.encode())
                 connection.commit()
 
+    def close(self) -> None:
+        """Ends DuckDB's threads now. The next use starts them again."""
+        self._attacher.close()
+
     def revision(self, topic: Topic) -> str:
         """Differs after every write on the topic, and is cheap enough to poll."""
         return _read_word(self.home / f"{topic}.revision")

@@ -26,6 +26,7 @@ class StoreLock:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.longest_wait = 300.0
+        self.silent_wait = _SILENT_SECONDS
         self.waiting = ""
         """During a wait that the user would notice, a sentence that names the holder."""
         self.on_waiting: Callable[[str], object] = _log
@@ -57,7 +58,7 @@ class StoreLock:
             held = f"held by {holder or 'another process.'}"
             if waited > self.longest_wait or (self._is_given_up and (self.waiting or waited > _SILENT_SECONDS)):
                 raise StoreError(f"Gave up waiting for {self.path}, {held}")
-            if waited > _SILENT_SECONDS and holder != Holder.this_process():
+            if waited > self.silent_wait and holder != Holder.this_process():
                 self._say(f"Waiting for {self.path.name}, {held}")
         self._say("")
 

@@ -7,7 +7,7 @@ from typing import Any
 from store.importing.deciding.metrics import MetricColumn
 from store.importing.options import Topic, as_flag
 from store.importing.plan import Item, readable
-from store.ranking.directions import in_any_group
+from store.ranking.meanings import in_any_group
 from store.ranking.wording import direction_note
 
 _MOST_NAMED = 8

@@ -19,7 +19,8 @@ from store.db.results import (
 )
 from store.errors import not_found
 from store.metrics import Kind, Metric
-from store.ranking.directions import Objective, counts_forgotten_classes, objective_of, understood
+from store.ranking.directions import Objective, objective_of
+from store.ranking.meanings import counts_forgotten_classes, understood
 
 Value = TypeVar("Value")
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from store.errors import StoreError
 from store.importing.deciding.columns import COMPLEMENT
+from store.importing.deciding.headings import directed, own_metric
 from store.importing.deciding.numbers import NumberReader, Numbers
 from store.importing.options import Options, Question, as_flag
 from store.importing.readers.table import Table
@@ -21,8 +22,8 @@ from store.importing.vocabulary.metrics import (
     read_heading,
     whole_of,
 )
-from store.metrics import KNOWN, Direction, Kind, Metric
-from store.ranking.directions import LARGEST_FRACTION, is_membership_score
+from store.metrics import KNOWN, Direction, Metric
+from store.ranking.directions import LARGEST_FRACTION
 
 
 @dataclass(frozen=True)
@@ -157,22 +158,7 @@ class MetricReader:
             conversion, stated = f"100 − value {conversion}".rstrip(), stated and OPPOSITE.get(stated, stated)
 
         metric = known or self._own_metric(column)
-        if stated and stated is not Direction.UNKNOWN:
-            # Sources state some well-known metrics backwards. Those keep their direction, and the statement.
-            metric = replace(metric, stated=stated)
-            if not known or known.key not in KNOWN:
-                metric = replace(metric, direction=stated, target=heading.target)
-        if (
-            not known
-            and metric.direction is Direction.LOWER
-            and "forget" in names.words(f"{metric.key} {metric.about}")
-        ):
-            metric = replace(metric, kind=Kind.FORGETTING)
-        if said := self._said("direction", column):
-            direction, target = (Direction(said), 0.0) if said in tuple(Direction) else (Direction.NEAREST, float(said))
-            metric = replace(metric, direction=direction, target=target, is_chosen=True)
-        if not known and metric.kind is Kind.UTILITY and metric.direction is not Direction.HIGHER:
-            metric = replace(metric, kind=Kind.OTHER)
+        metric = directed(metric, bool(known), replace(heading, direction=stated), self._said("direction", column))
         is_given = self._options.is_given_now("direction", *self._names_for(column))
         return MetricColumn(column, metric, numbers, conversion, is_given)
 
@@ -183,11 +169,8 @@ class MetricReader:
             unit = "%" if self._options.get("scale", column, name) == "percent" else "0–1"
         elif not unit and self._table.scale == "percent" and not family_of(name).is_expense:
             unit = "%"
-        family = family_of(name)
-        direction = Direction.RETRAIN if is_membership_score(name) else family.direction
-        if direction is Direction.LOWER and "gap" in names.words(name) and (self._numbers[column].values < 0).any():
-            direction = Direction.NEAREST
-        return Metric(name, name, unit, direction, family.kind, self._table.legend.get(name, ""))
+        has_negatives = (self._numbers[column].values < 0).any()
+        return own_metric(name, unit, self._table.legend.get(name, ""), has_negatives)
 
     def _written_whole(self, column: str, metric: Metric) -> int:
         """Whether the file writes the whole as 1 or as 100."""

@@ -9,15 +9,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from store.importing.deciding.headings import prominence
 from store.importing.deciding.results import ResultTable
 from store.importing.plan import Item, readable
-from store.importing.vocabulary.metrics import METRICS, is_expense
-from store.metrics import KNOWN, Direction, Kind, Metric
-from store.ranking.directions import understood
+from store.metrics import Direction, Metric
 
 _FIELDS = ("group", "method", "role", "flags")
 _FEW_ROWS = 2000
-_HEADLINES = list(dict.fromkeys(["klom", "forget_quality", "log_forget_quality", "model_utility", *KNOWN, *METRICS]))
 
 
 def digest_of(item: Item) -> str:
@@ -65,28 +63,11 @@ def metrics_of(tables: Sequence[ResultTable]) -> list[Metric]:
             if metric.unit != first.unit:
                 groups = filter(None, table.rows["group"].unique(maintain_order=True))
                 of_groups |= {(group, metric.key): replace(metric, only_group=group) for group in groups}
-    return [*sorted(metrics.values(), key=_prominence), *of_groups.values()]
+    return [*sorted(metrics.values(), key=prominence), *of_groups.values()]
 
 
 def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def _prominence(metric: Metric) -> tuple[int, int]:
-    """Forgetting comes first, because the untouched model wins on utility and on time."""
-    position = _HEADLINES.index(metric.key) if metric.key in _HEADLINES else len(_HEADLINES)
-    if unfitness := headline_unfitness(metric):
-        return 2 + unfitness, 0
-    if understood(metric).kind is Kind.FORGETTING or metric.companion:
-        return 0, position
-    return (1, position) if metric.kind is Kind.UTILITY or metric.key.startswith("klom") else (2, 0)
-
-
-def headline_unfitness(metric: Metric) -> int:
-    """0 for a metric that may be a benchmark's headline. One that cannot rank is less fit, and a time least of all."""
-    if is_expense(metric):
-        return 2
-    return 1 if metric.direction is Direction.UNKNOWN else 0
 
 
 def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:

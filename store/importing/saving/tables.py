@@ -15,9 +15,10 @@ from store.db.results import (
     replace_metrics,
     save_benchmark,
 )
+from store.importing.deciding.headings import headline_unfitness
 from store.importing.plan import Item
 from store.importing.saving.ledger import Entry, enter_files, read_ledger
-from store.importing.saving.rows import digest_of, headline_unfitness, metrics_of, rows_of
+from store.importing.saving.rows import digest_of, metrics_of, rows_of
 from store.metrics import Direction, Metric
 
 # DuckDB gives each Arrow batch to one thread.
