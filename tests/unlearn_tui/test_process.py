@@ -62,7 +62,7 @@ for process in processes:
     threads[0].join(0.03)  # So that the forks fall inside the threads' calls.
     process.start()
 for each in threads + processes:
-    each.join(60)
+    each.join(30)
 codes = [process.exitcode for process in processes]
 for process in processes:
     process.kill()
