@@ -172,9 +172,10 @@ def _looks_like_results(table: ResultTable) -> bool:
 
 
 def _check_directions(tables: list[ResultTable]) -> None:
+    """An arrow in one table holds for the others, unless they have another."""
     seen: dict[str, Direction] = {}
     for metric in (each.metric for table in tables for each in table.metrics):
-        if metric.direction is Direction.UNKNOWN:
+        if not metric.stated:
             continue
         if seen.setdefault(metric.key, metric.direction) != metric.direction:
             choices = {"higher": "higher is better", "lower": "lower is better"}

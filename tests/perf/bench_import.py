@@ -63,6 +63,8 @@ def main():
         folder, wide = Path(name), results(1_000_000)
         compare("wide", wide, folder)
         compare("wide, with gaps", wide.with_columns(score0=pl.when(pl.col("seed") % 9 > 0).then("score0")), folder)
+        scores = pl.col("^score.*$")
+        compare("wide, with random gaps", wide.with_columns(pl.when(scores > 0.1).then(scores)), folder)
         compare("long", wide.unpivot(index=["method", "lr", "seed"], variable_name="metric"), folder)
         for values in (500_000, 1_000_000, 2_000_000, 4_000_000):
             results(values).write_csv(path := folder / "growth.csv")

@@ -76,7 +76,8 @@ def _method_column(table: Table, settled: dict[str, str], options: Options) -> s
     if len(table) == 1:
         return None
     raise Question(
-        f"Several columns hold names: {', '.join(map(repr, unnamed[:4]))}. What does {unnamed[0]!r} hold?",
+        f"Several columns on {table.where(0)} hold names: {', '.join(map(repr, unnamed[:4]))}. "
+        f"What does {unnamed[0]!r} hold?",
         ("column", unnamed[0]),
         {"method": "the methods", "group": "what ranks restart for, such as data sets", "config": "a setting"},
     )

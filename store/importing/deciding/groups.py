@@ -12,7 +12,7 @@ _HAS_AN_ORDER = re.compile(r"[→←<>]|\b(to|from|then|vs)\b")
 
 def group_key(name: str) -> tuple[str, ...]:
     """Alike for two spellings of one group. A number stays with the word before it, so `a 1 b 2` is not `a 2 b 1`."""
-    text = unicodedata.normalize("NFKC", name).casefold()
+    text = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
     text = re.sub(r"(?<=[^\W\d_])(?:[-_=:]| +|: )(?=\d)", "", text)
     words = re.split(r"(?:[,\s_/]+)(?=[^\d,\s_/])|, ", text)
     return tuple(words if _HAS_AN_ORDER.search(text.replace("_", " ")) else sorted(words))

@@ -38,7 +38,10 @@ def directed(metric: Metric, is_known: bool, heading: Heading, said: str | None)
 
 def prominence(metric: Metric) -> tuple[int, int]:
     """Forgetting comes first, because the untouched model wins on utility and on time."""
-    position = _HEADLINES.index(metric.key) if metric.key in _HEADLINES else len(_HEADLINES)
+    if metric.key in _HEADLINES:
+        position = _HEADLINES.index(metric.key)
+    else:
+        position = len(_HEADLINES) + family_of(metric.key).position
     if unfitness := headline_unfitness(metric):
         return 2 + unfitness, 0
     if understood(metric).kind is Kind.FORGETTING or metric.companion:

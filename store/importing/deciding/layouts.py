@@ -7,7 +7,7 @@ import polars as pl
 
 from store.errors import StoreError
 from store.importing.deciding import trackers
-from store.importing.options import Options
+from store.importing.options import Options, as_flag
 from store.importing.readers.table import MOST_COLUMNS, Table, check_size
 from store.importing.vocabulary import names
 from store.importing.vocabulary.cells import share_of_numbers
@@ -71,6 +71,10 @@ def _transposed(table: Table, metric: str, options: Options) -> Table:
         or names.squashed(name) in ("seed", "epoch")
     ]
     methods = [name for name in table.columns if name not in shared and options.get("column", name) != "ignore"]
+    for name in [name for name in methods if names.has_word(name, "change") and not options.get("role", name)]:
+        methods.remove(name)
+        remedy = as_flag(("role", name), "method")
+        table.notes.append(f"Column {name!r} compares methods, so it is left out. {remedy} keeps it.")
     if not methods:
         raise StoreError("A transposed table needs a column of numbers for each method. Try --layout wide.")
     positions = pl.int_range(len(table) * len(methods), eager=True)

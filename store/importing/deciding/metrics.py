@@ -22,7 +22,7 @@ from store.importing.vocabulary.metrics import (
     read_heading,
     whole_of,
 )
-from store.metrics import KNOWN, Direction, Metric
+from store.metrics import KNOWN, Direction, Kind, Metric
 from store.ranking.directions import LARGEST_FRACTION
 
 
@@ -46,9 +46,9 @@ class MetricReader:
     """Reads one table's metric columns together, because one may be another's deviation or show its scale."""
 
     def __init__(
-        self, table: Table, columns: list[str], numbers: NumberReader, is_retrain: pl.Series, options: Options
+        self, table: Table, columns: list[str], numbers: NumberReader, roles: pl.Series, options: Options
     ) -> None:
-        self._table, self._options, self._is_retrain = table, options, is_retrain
+        self._table, self._options, self._roles = table, options, roles
         self._numbers = {column: numbers.read(column) for column in columns}
         self._by_words = {frozenset(names.words(column)): column for column in reversed(columns)}
         self.deviation_columns = {each: column for column in columns if (each := self._deviation_column(column))}
@@ -138,7 +138,7 @@ class MetricReader:
         """What the file writes for the cost of retraining, if it shows that. Other costs are no percentages."""
         if written := whole_of(self._options.get("scale", column) or self._headings[column].unit):
             return written
-        retrained = set(self._numbers[column].values.filter(self._is_retrain).drop_nulls())
+        retrained = set(self._numbers[column].values.filter(self._roles == "retrain").drop_nulls())
         if retrained in ({1}, {100}):
             return int(retrained.pop())
         # data-unlearning-bench writes its costs as shares of retraining.
@@ -190,6 +190,10 @@ class MetricReader:
         alike = [other for other, known in self._known.items() if known and _scale_group(known) == _scale_group(metric)]
         if whole == 1 or any(self._largest(other) > LARGEST_FRACTION for other in alike):
             return whole
+        # No reference is so poor that it scores under 1% on the data that it should know.
+        utilities = [other for other in alike if (known := self._known[other]) and known.kind is Kind.UTILITY]
+        if any(self._numbers[other].values.filter(self._roles != "method").count() for other in utilities):
+            return 1
         raise Question(
             f"No value of {column!r} is above 1. Are such columns on a scale of 0 to 1, or of 0 to 100?",
             ("scale", ""),

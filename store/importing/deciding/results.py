@@ -51,6 +51,8 @@ def decide(table: Table, path: Path, default_method: str, options: Options) -> R
     """Raises a Question where only the user can know."""
     if not len(table) or not table.columns:
         raise NoResults("It has no rows.")
+    if table.is_printed and names.is_column(next(iter(table.columns)), "parameter") and not options.get("layout"):
+        raise NoResults("It lists settings. If they are results, add --layout wide.")
     table = widened(table, options, path.stem)
     if not table.is_ours and not any(map(share_of_numbers, table.columns.values())):
         raise NoResults("No column holds numbers.")
@@ -137,7 +139,7 @@ def _metric_columns(
 ) -> list[MetricColumn]:
     """Those that hold any number. `uses` is corrected for the others."""
     columns = [name for name, use in uses.items() if use == "metric"]
-    reader = MetricReader(table, columns, numbers, roles == "retrain", options)
+    reader = MetricReader(table, columns, numbers, roles, options)
     metrics = [each for each in reader.metric_columns() if each.values.count()]
     if not metrics:
         unread = [note for note in table.notes if note.endswith("missing.") or "missing. So" in note]

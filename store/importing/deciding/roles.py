@@ -39,7 +39,7 @@ def roles_of(methods: pl.Series, stated: pl.Series | None, options: Options, is_
 
 
 def _roles_by_name(methods: list[str], said: dict[str, str], has_role_column: bool) -> dict[str, str]:
-    """A name that only may be a reference is asked about, unless the table has that reference under a sure name."""
+    """A name that only may be a reference is asked about."""
     roles = {name: role for name in methods if (role := names.reference_role(name))} | said
     retrains = [name for name, role in roles.items() if role == "retrain"]
     is_tofu = any(names.squashed(name).startswith("retain") for name in retrains)
@@ -51,11 +51,11 @@ def _roles_by_name(methods: list[str], said: dict[str, str], has_role_column: bo
     # One answer holds for the names that differ only in a number, such as a seed.
     answered = {re.sub(r"\d+", "", name): role for name, role in said.items()}
     for name in methods:
-        missing = [role for role in names.possible_roles(name) if role not in present]
+        missing = names.possible_roles(name, present)
         if name in roles or has_role_column or not missing:
             continue
         if (role := answered.get(re.sub(r"\d+", "", name))) is None:
-            choices = {role: ROLE_MEANINGS[role] for role in (*missing, "method")}
+            choices = {role: ROLE_MEANINGS[role] for role in (*missing, "method", *ROLES)}
             raise Question(f"{name!r} may be a reference, which is not ranked. What is it?", ("role", name), choices)
         roles[name] = role
     return roles

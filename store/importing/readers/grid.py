@@ -125,10 +125,11 @@ def _split_sections(body: pl.DataFrame, header: Header, width: int) -> tuple[pl.
         above = corner if corner and not is_familiar(corner) else above
         header.names[0] = "method" if above == corner else header.names[0]
     sections = body.select(pl.when(is_section).then(first).forward_fill()).to_series()
-    sections = sections.fill_null(above) if above else sections
     is_value = ~(is_section | is_header)
     sections = sections.filter(is_value)
-    return body.filter(is_value), sections if sections.is_not_null().any() else None
+    if not sections.count():
+        return body.filter(is_value), None
+    return body.filter(is_value), sections.fill_null(above) if above else sections
 
 
 def _check_widths(body: pl.DataFrame, names: list[str], width: int) -> None:

@@ -2,20 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from store.importing.deciding.headings import prominence
 from store.importing.deciding.results import ResultTable
 from store.importing.plan import Item, readable
+from store.importing.saving.maps import map_column
 from store.metrics import Direction, Metric
 
 _FIELDS = ("group", "method", "role", "flags")
-_FEW_ROWS = 2000
 
 
 def digest_of(item: Item) -> str:
@@ -30,8 +29,11 @@ def digest_of(item: Item) -> str:
     return digest.hexdigest()[:24]
 
 
-def rows_of(item: Item, import_id: int, taken: Collection[tuple[str, str]]) -> Iterator[pa.Table]:
-    """`taken` has each benchmark with the starts of its ids: a bundle may have brought rows from this path."""
+def rows_of(item: Item, import_id: int, taken: Collection[tuple[str, str]]) -> Iterator[tuple[pa.Table, str]]:
+    """Each table's rows, with the SQL that selects them as results.
+
+    `taken` has each benchmark with the starts of its ids: a bundle may have brought rows from this path.
+    """
     prefix = _short_hash(item.identity)
     while (item.benchmark, prefix) in taken:
         prefix = _short_hash(prefix)
@@ -45,9 +47,11 @@ def rows_of(item: Item, import_id: int, taken: Collection[tuple[str, str]]) -> I
             import_id=pl.lit(import_id),
             details=_details(table, readable(item.path)),
         )
-        metrics = {each.metric.key: each.values for each in table.metrics}
-        stored = rows.to_arrow().append_column("config", _maps(table.config, len(rows), pa.string()))
-        yield stored.append_column("metrics", _maps(metrics, len(rows), pa.float64()))
+        config = map_column("config", table.config, len(rows), pa.string())
+        values = {each.metric.key: each.values for each in table.metrics}
+        metrics = map_column("metrics", values, len(rows), pa.float64())
+        stored = rows.to_arrow().append_column("config", config.array).append_column("metrics", metrics.array)
+        yield stored, f"* REPLACE ({config.sql} AS config, {metrics.sql} AS metrics)"
         first += len(rows)
 
 
@@ -58,7 +62,7 @@ def metrics_of(tables: Sequence[ResultTable]) -> list[Metric]:
     for table in tables:
         for metric in (each.metric for each in table.metrics):
             first = metrics.setdefault(metric.key, metric)
-            if first.direction is Direction.UNKNOWN:
+            if first.direction is Direction.UNKNOWN or (metric.stated and not first.stated):
                 metrics[metric.key] = replace(metric, unit=first.unit)
             if metric.unit != first.unit:
                 groups = filter(None, table.rows["group"].unique(maintain_order=True))
@@ -72,26 +76,6 @@ def _short_hash(text: str) -> str:
 
 def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
-
-
-def _maps(columns: Mapping[str, pl.Series], rows: int, kind: pa.DataType) -> pa.Array:
-    """For each row, the cells that it has."""
-    if rows > _FEW_ROWS and _fit_a_struct(columns):
-        # DuckDB checks each map's keys anew, which takes a third of an import. A struct it casts unchecked.
-        return pa.StructArray.from_arrays([each.rechunk().to_arrow() for each in columns.values()], list(columns))
-    if not columns:
-        return pa.MapArray.from_arrays(np.zeros(rows + 1, np.int32), pa.array([], pa.string()), pa.array([], kind))
-    present = np.column_stack([cells.is_not_null().to_numpy() for cells in columns.values()])
-    row, column = np.nonzero(present)
-    offsets = np.concatenate([[0], np.cumsum(present.sum(1))]).astype(np.int32)
-    values = pl.concat(list(columns.values()), rechunk=True).gather(column * rows + row).to_arrow().cast(kind)
-    return pa.MapArray.from_arrays(offsets, pa.array(list(columns), pa.string()).take(column), values)
-
-
-def _fit_a_struct(columns: Mapping[str, pl.Series]) -> bool:
-    """A struct has every field in every row, and ignores the case of their names."""
-    names = {name.lower() for name, cells in columns.items() if name and name.isprintable() and not cells.has_nulls()}
-    return len(names) == len(columns) > 0
 
 
 def _details(table: ResultTable, file: str) -> pl.Expr:

@@ -69,10 +69,10 @@ def save_tables(store: Store, items: Sequence[Item]) -> list[Outcome]:
         query = "SELECT DISTINCT benchmark, id[:12] FROM results WHERE benchmark IN (SELECT unnest(?::VARCHAR[]))"
         taken = set(connection.execute(query, [list(changed)]).fetchall())
         tables = (table for (item, _), each in zip(new, ids, strict=True) for table in rows_of(item, each, taken))
-        for schema, alike in groupby(tables, lambda table: table.schema):
-            batches = pa.concat_tables(alike).combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
+        for (schema, selection), alike in groupby(tables, lambda each: (each[0].schema, each[1])):
+            batches = pa.concat_tables(rows for rows, _ in alike).combine_chunks().to_batches(_ROWS_FOR_A_THREAD)
             connection.register("new_rows", pa.Table.from_batches(batches, schema))
-            connection.execute("INSERT INTO results BY NAME SELECT * FROM new_rows")
+            connection.execute(f"INSERT INTO results BY NAME SELECT {selection} FROM new_rows")
     return outcomes
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from store.importing.vocabulary.names import CELLS
@@ -37,7 +38,7 @@ _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 LONGEST_NUMBER = 120
 _NO_VALUE = {*CELLS["absent"], *CELLS["no_value"]}
-_SAMPLED_CELLS = 200
+_SAMPLED_CELLS = 100
 
 
 def match_figure(text: str) -> re.Match[str] | None:
@@ -72,9 +73,10 @@ def is_no_value(text: str) -> bool:
 
 
 def sample_of(cells: pl.Series) -> list[str]:
-    """A few hundred of the cells that hold anything, evenly spread."""
-    filled = cells.drop_nulls()
-    sampled = filled.gather_every(len(filled) // _SAMPLED_CELLS + 1)
+    """Up to a hundred of the cells that hold anything, evenly spread."""
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    step = len(filled) // _SAMPLED_CELLS + 1
+    sampled = filled.gather(np.arange(0, len(filled), step)) if step > 1 else filled
     return [text for text in sampled.to_list() if not is_no_value(text)]
 
 

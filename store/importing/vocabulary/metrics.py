@@ -69,14 +69,18 @@ class MetricFamily:
     kind: Kind = Kind.OTHER
     is_expense: bool = False
     """It is a time or another cost, which says nothing about forgetting."""
+    position: int = len(VOCABULARY["families"])
+    """In the vocabulary."""
 
 
 _FAMILIES = [
     (
         [frozenset(spellings(text)) for text in entry["words"]],
-        MetricFamily(Direction(entry["direction"]), Kind(entry.get("kind", "other")), entry.get("is_expense", False)),
+        MetricFamily(
+            Direction(entry["direction"]), Kind(entry.get("kind", "other")), entry.get("is_expense", False), position
+        ),
     )
-    for entry in VOCABULARY["families"]
+    for position, entry in enumerate(VOCABULARY["families"])
 ]
 
 

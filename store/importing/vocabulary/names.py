@@ -3,6 +3,7 @@
 import re
 import tomllib
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -29,6 +30,7 @@ COLUMNS = {kind: list(map(squashed, spellings(text))) for kind, text in VOCABULA
 WORDS = {kind: frozenset(spellings(text)) for kind, text in VOCABULARY["words"].items()}
 CELLS = {kind: spellings(text) for kind, text in VOCABULARY["cells"].items()}
 ROLE_NAMES = {kind: spellings(text) for kind, text in VOCABULARY["roles"].items()}
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?\w+>|&\w+;")
 _PREFIX = re.compile(r"(\w+)[./](?:mlflow\.)?(?=.)")
 
 
@@ -69,8 +71,8 @@ def may_be_setting(name: str) -> bool:
 
 
 def _phrase(name: str) -> str:
-    """A method's words, without its numbers."""
-    return " ".join(re.findall(r"[^\W\d_]+", " ".join(words(name))))
+    """A method's words, without its numbers, or the colour codes and HTML that a copied name may bring."""
+    return " ".join(re.findall(r"[^\W\d_]+", " ".join(words(_MARKUP.sub(" ", name)))))
 
 
 def _phrases(*kinds: str) -> re.Pattern[str]:
@@ -78,7 +80,7 @@ def _phrases(*kinds: str) -> re.Pattern[str]:
     return re.compile(rf"\b({'|'.join(longest_first)})\b")
 
 
-_OF_ROLE = {role: _phrases(role) for role in ("retrain", "original")}
+_OF_ROLE = {role: _phrases(role) for role in ("original", "retrain")}
 _QUALIFIER, _METHOD = _phrases("qualifier"), _phrases("method")
 
 
@@ -100,15 +102,15 @@ def is_named(method: str, kind: str) -> bool:
     return phrase in ROLE_NAMES[kind] or phrase.removesuffix("model").strip() in ROLE_NAMES[kind]
 
 
-def possible_roles(method: str) -> list[str]:
-    """The references that a name may stand for, where it is not surely one."""
+def possible_roles(method: str, present: Collection[str] = ()) -> list[str]:
+    """The references that a name may stand for, where it is not surely one.
+
+    A vague name such as Baseline does not stand for a reference that is `present` under another name.
+    """
     phrase = _phrase(method)
     hints = set() if _METHOD.search(phrase) else set(phrase.split())
-    return [
-        role
-        for role in ("original", "retrain")
-        if is_named(method, f"maybe_{role}") or hints.intersection(ROLE_NAMES[f"hint_of_{role}"])
-    ]
+    hinted = [role for role in _OF_ROLE if hints.intersection(ROLE_NAMES[f"hint_of_{role}"])]
+    return hinted or [role for role in _OF_ROLE if role not in present and is_named(method, f"maybe_{role}")]
 
 
 def is_method(name: str) -> bool:

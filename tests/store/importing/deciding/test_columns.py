@@ -124,3 +124,16 @@ def test_time_is_the_headline_only_when_it_is_alone(write, bring):
     assert bring(write("method,Time (s)\nFT,2\n", "a.csv"), benchmark="b").metric().key == "seconds"
     assert bring(write("method,runtime,leak\nGA,3,0.2\n", "b.csv"), benchmark="b").metric().key == "leak"
     assert bring(write("method,Time (s),RA,wmdp_bio\nGA,3,90,30\n")).metric().key == "wmdp_bio"
+
+
+def test_a_reference_shows_that_accuracies_are_fractions(read):
+    assert read("method,FA,RA\nRetrain,0.005,0.9\n")[0][2] == {"acc_forget": 0.5, "acc_retain": 90}
+
+
+def test_a_loss_is_a_poorer_headline_than_a_score(write, bring):
+    assert bring(write("method,forget_loss,wmdp_bio\nGA,180.5,30\n")).metric().key == "wmdp_bio"
+
+
+def test_comparisons_and_lists_of_settings_are_no_results(read):
+    page = "|Metric|GA|FT|Gain|\n|-|-|-|-|\n|RA|90|95|5|\n\n|Parameter|Value|\n|-|-|\n|qubits|4|\n"
+    assert [method for method, _, _ in read(page, "a.md")] == ["GA", "FT"]

@@ -8,7 +8,7 @@ from store.importing.deciding.groups import group_key
 @pytest.mark.parametrize(
     ("first", "second", "is_one"),
     [
-        ("Café", "CAFE\u0301", True),
+        ("Café.", "CAFE\u0301", True),
         ("forget10, Tiny-1B", "tiny-1b, Forget10", True),
         ("CIFAR-10 random", "random_cifar10", True),
         ("phi-1_5", "phi-15", False),
@@ -38,3 +38,7 @@ def test_values_that_change_columns_are_other_groups(write, bring):
 )
 def test_a_spreadsheet_names_a_group_once(write, bring, content):
     assert [each.group for each in bring(write(content)).results] == ["A", "A", "B", "B"]
+
+
+def test_a_title_and_a_closing_note_make_no_group(write, bring):
+    assert bring(write("Week 3\nmethod,RA\nGA,90\nSee the log\n")).results[0].group == ""

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from store.errors import StoreError
 from store.metrics import Direction
 from store.ranking.table import Ranking, View
 
@@ -129,3 +132,10 @@ def test_open_unlearning_folder(write, bring):
     write('{"forget_verbmem_ROUGE": 0.25}', reference.replace("EVAL", "SUMMARY"))
     again = bring(saves.parent / reference)
     assert (len(again), again.results[1].metrics) == (2, {"verbmem_forget": 25})
+
+
+def test_an_arrow_in_one_table_holds_for_the_others(write, bring):
+    table = "# {}\n|Method|MIA {}|\n|-|-|\n|GA|50|\n"
+    assert bring(write(table.format("A", "") + table.format("B", "↓"), "a.md")).metric().arrow == "↓"
+    with pytest.raises(StoreError, match="disagree"):
+        bring(write(table.format("A", "↑") + table.format("B", "↓"), "a.md"))

@@ -50,6 +50,7 @@ ALIKE = {
         ["Results"], [], HEADER.split(","), ["GA", 0.01, 3.5, 0.9125], ["NPO", 0.001, 12, 0.975], percent_column="D"
     ),
     "units.csv": CLEAN.replace("retain\n", "retain\n,-,%,%\n"),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "dashes.csv": CLEAN + ",-,-,-\n",
     "merged header.csv": ",,Forget,,Retain,\nmethod,lr,mean acc,std acc,mean acc,std acc\nGA,0.01,3.5,1,91.25,1\n"
     "NPO,0.001,12,1,97.5,1\n",

@@ -95,3 +95,15 @@ def test_a_long_table_keeps_its_names_and_gaps_beside_a_short_one(write, bring, 
     assert (results[7].config, results[7].metrics) == ({"seed": 7}, {"drift": 7.25, other: 1.5})
     assert results[2500].metrics == {"drift": 0.75} | ({other: 1.5} if last else {})
     assert [each.method for each in results[2501:]] == ["GA", "FT"]
+
+
+@pytest.mark.parametrize("columns", [3, 6])
+def test_a_large_table_keeps_each_rows_own_gaps(write, bring, columns):
+    """Few patterns of gaps and many reach DuckDB in different ways."""
+    expected = [{f'x"{at}': row + 0.5 for at in range(columns) if row >> at & 1} for row in range(2100)]
+    header = ",".join(f'"x""{at}"' for at in range(columns))
+    rows = [",".join(str(each.get(f'x"{at}', "")) for at in range(columns)) for each in expected]
+    content = f"method,seed,lr,{header}\n" + "".join(f"m,{at},{at % 2 or ''},{row}\n" for at, row in enumerate(rows))
+    results = bring(write(content)).results
+    assert [each.metrics for each in results] == expected
+    assert [each.config for each in results[:2]] == [{"seed": 0}, {"seed": 1, "lr": 1}]

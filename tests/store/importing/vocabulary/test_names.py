@@ -9,7 +9,10 @@ from store.importing.vocabulary.names import possible_roles, reference_role
 @pytest.mark.parametrize(
     ("role", "names"),
     [
-        ("retrain", "RETRAIN|Re-trained|retain95|Oracle (w/o class 3)|retrain_seed2|Golden standard|From scratch"),
+        (
+            "retrain",
+            "<b>RETRAIN</b>|Re-trained|retain95|Oracle (w/o class 3)|retrain_seed2|Golden standard|From scratch",
+        ),
         ("original", "Original Model|no_unlearning|Pre-trained|Before Unlearning|w/o unlearning|Original (Llama 2)"),
         (
             None,
