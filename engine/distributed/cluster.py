@@ -24,6 +24,7 @@ from engine.distributed.worker import Worker
 from engine.ensemble.hardware import hardware
 from engine.ensemble.spec import EnsembleSpec, Report, WorkItem, WorkResults
 from engine.errors import InputError
+from engine.user_code.breakpoints import refuse_breakpoints
 from engine.user_code.importer import SnapshotImporter, one_line
 
 _POLL_SECONDS = 0.1
@@ -165,6 +166,7 @@ _open = ExitStack()
 
 def _on_node(name: str, opening_message: bytes, device: str, item: bytes | None) -> Site | bytes:
     """A process that Ray uses again keeps its replica of the benchmark."""
+    refuse_breakpoints()
     try:
         if name not in _workers:
             _workers.clear()

@@ -18,6 +18,7 @@ from engine.errors import InputError
 from engine.family.method import Method
 from engine.family.task import Resources
 from engine.registry import method_of, task_of
+from engine.user_code.breakpoints import refuse_breakpoints
 from engine.user_code.importer import SnapshotImporter
 
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -89,6 +90,7 @@ def _next_item(job: Connection) -> bytes:
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     torch.set_num_threads(int(sys.argv[3]))
+    refuse_breakpoints()
     try:
         serve(Connection(int(sys.argv[1])), torch.device(sys.argv[2]))
     except (EOFError, ConnectionError):

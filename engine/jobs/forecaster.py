@@ -21,6 +21,7 @@ from engine.jobs.execution.recorder import Recorder
 from engine.jobs.forecast import Forecast
 from engine.jobs.launch import CPU, MOST_CPU_THREADS
 from engine.registry import method_of, task_of
+from engine.user_code.breakpoints import refuse_breakpoints
 from engine.user_code.importer import SnapshotImporter, one_line
 from store.db.database import Store
 from store.errors import StoreError
@@ -52,6 +53,7 @@ def forecast(store: Store, request: Request, cache: Path, device: torch.device, 
 def main(home: str, cache: str, slot: str) -> None:
     request = Request.from_json(json.load(sys.stdin))
     torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
+    refuse_breakpoints()
     with os.fdopen(os.dup(1), "w") as answer, SnapshotImporter() as importer:
         os.dup2(2, 1)  # The user's code may print.
         try:

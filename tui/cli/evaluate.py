@@ -66,6 +66,9 @@ def run(
     options: Options = None,
     config: Annotated[Path | None, typer.Option(help="An experiment file of data-unlearning-bench.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Unlearn 10 models and estimate the score.")] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Run one model in this terminal, where breakpoint() works. Record nothing.")
+    ] = False,
     **given: Any,
 ) -> None:
     """Evaluate one method. Ctrl-C cancels the job; a lost connection does not."""
@@ -84,7 +87,10 @@ def run(
         request = _with_whole_args(request, values)
     if request.is_sweep and not config:
         raise InputError("`run` takes one value for each option, with a point for decimals. `sweep` takes lists.")
-    _launch(request, given, one_row=not request.is_sweep)
+    if debug:
+        _debug(request, given)
+    else:
+        _launch(request, given, one_row=not request.is_sweep)
 
 
 @with_launch_options
@@ -154,6 +160,25 @@ def _request(
     from engine.config.request import make_request
 
     return make_request(_catalog(), task, method, forget, values, quick, again, **chosen)
+
+
+def _debug(request: "Request", given: dict[str, Any]) -> None:
+    from engine.jobs.debug import debug
+    from store.db.database import Store
+
+    flags = {"ray": "--ray", "detach": "--detach", "dry_run": "--dry-run", "keep_weights": "--keep-weights"}
+    if unwanted := [flag for name, flag in (flags | {"metrics": "--metric"}).items() if given[name]]:
+        raise InputError(f"--debug runs one model here and records nothing, so leave out {unwanted[0]}.")
+    if request.is_sweep:
+        raise InputError("--debug runs one setting. Choose one value for each option with --set.")
+    outcome = debug(Store(), _catalog(), request, given["device"])
+    if given["output"] is Format.JSON:
+        print_json(asdict(outcome))
+    else:
+        print_records(asdict(outcome)["figures"], ["figure", "split", "before", "after"], given["output"])
+    if any(figure.after is None for figure in outcome.figures):
+        tell("Some margins are NaN or infinite, so a job would mark this setting as diverged.")
+    tell(f"The method took {outcome.seconds:.2f} s on this one model. Nothing was recorded.")
 
 
 def _launch(request: "Request", given: dict[str, Any], one_row: bool) -> None:

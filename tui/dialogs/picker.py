@@ -25,6 +25,10 @@ class Choice:
     note: str = ""
 
 
+FromText = Callable[[str], Choice | None]
+"""Makes an entry of what has been typed, if that can stand for itself."""
+
+
 class Picker(Dialog[str]):
     """A list that typing narrows. It answers with the value of the chosen entry."""
 
@@ -36,8 +40,16 @@ class Picker(Dialog[str]):
     ]
     KEYS = "type to narrow · ↑↓ move · enter choose · esc close"
 
-    def __init__(self, title: str, choices: Sequence[Choice], current: str | None = None, typed: str = "") -> None:
+    def __init__(
+        self,
+        title: str,
+        choices: Sequence[Choice],
+        current: str | None = None,
+        typed: str = "",
+        from_text: FromText | None = None,
+    ) -> None:
         super().__init__(title, self.KEYS)
+        self._from_text = from_text
         self._choices, self._shown, self._current = choices, list(choices), current
         self._label_width = min(_WIDEST_LABEL, max((cell_len(plain(each.label)) for each in choices), default=0))
         self._search, self._list = text_input(typed, "search"), Lines("choices")
@@ -76,6 +88,7 @@ class Picker(Dialog[str]):
 
     def _narrow(self, typed: str) -> None:
         """Exact names come first, then those that start with the text, then the rest."""
+        own = self._from_text and self._from_text(typed.strip())
         typed = typed.strip().lower()
         found = [
             each
@@ -88,6 +101,8 @@ class Picker(Dialog[str]):
                 not each.label.lower().startswith(typed),
             )
         )
+        if own:
+            found.insert(0, own)
         self._shown = found
         cursor = next((at for at, each in enumerate(found) if each.value == self._current and not typed), 0)
         self._list.fill(len(found), self._draw, cursor, "Nothing matches.")

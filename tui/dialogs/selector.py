@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from tui.dialogs.picker import Choice, Picker
+from tui.dialogs.picker import Choice, FromText, Picker
 from tui.formatting.text import plain
 
 
@@ -24,8 +24,9 @@ class Selector(Widget, can_focus=True):
 
         selector: "Selector"
 
-    def __init__(self, title: str, choices: Sequence[Choice], value: str) -> None:
+    def __init__(self, title: str, choices: Sequence[Choice], value: str, from_text: FromText | None = None) -> None:
         super().__init__()
+        self._from_text = from_text
         self._title, self._choices, self.value = title, choices, value
 
     def render(self) -> Content:
@@ -45,9 +46,12 @@ class Selector(Widget, can_focus=True):
             self._open(str(event.character).strip())
 
     def _open(self, typed: str) -> None:
-        self.app.push_screen(Picker(self._title, self._choices, self.value, typed), self._choose)
+        self.app.push_screen(Picker(self._title, self._choices, self.value, typed, self._from_text), self._choose)
 
     def _choose(self, value: str | None) -> None:
+        is_new = all(choice.value != value for choice in self._choices)
+        if value and is_new and self._from_text and (own := self._from_text(value)):
+            self._choices = [*self._choices, own]
         if value is not None and value != self.value:
             self.value = value
             self.refresh()

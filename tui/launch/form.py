@@ -49,6 +49,7 @@ from tui.formatting.text import plain
 _RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
 _OF_ENSEMBLES = [option.name for option in (MODELS, *ENSEMBLE_OPTIONS)]
 _PAUSE_BEFORE_FORECAST = 0.5
+_OWN_METHOD_HINT = "or type FILE.py:FUNCTION"
 _MODES = (
     Choice("quick", "quick", f"unlearn {QUICK_MODELS} models and estimate the score"),
     Choice("full", "full", "unlearn every model"),
@@ -234,7 +235,17 @@ class LaunchForm(Dialog[int]):
         method = self._described(name)
         value = method.name if method.name in choices and name not in choices else name
         choices.setdefault(value, Choice(value, method.name, name))
-        return Field("method", Selector("Method", list(choices.values()), value))
+        return Field("method", Selector("Method", list(choices.values()), value, self._own_choice), _OWN_METHOD_HINT)
+
+    def _own_choice(self, text: str) -> Choice | None:
+        """For FILE.py:FUNCTION. While that is incomplete or wrong, its note says why."""
+        if not is_source(text):
+            return None
+        try:
+            method = self._catalog.method(self._chosen_task, text)
+        except (InputError, OSError) as problem:
+            return Choice(text, text, f"! {problem}")
+        return Choice(text, method.name, method.about.partition("\n")[0])
 
     def _option_fields(self, values: Mapping[str, object]) -> list[Field]:
         options = self._described(self._method.value).options

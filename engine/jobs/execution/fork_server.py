@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ import torch
 
 from engine.errors import InputError
 from engine.jobs.exits import how_it_ended
+from engine.user_code.breakpoints import REMEDY, refuse_breakpoints
 from engine.user_code.importer import one_line
 
 Progress = TypeVar("Progress")
@@ -193,6 +195,7 @@ def _run(parent: Connection, start: _Start, descriptor: int, output: int, errors
     os.environ.clear()
     os.environ.update(start.environment)
     torch.set_num_threads(start.threads)
+    refuse_breakpoints()
     pipe = Connection(descriptor)
     try:
         function, arguments = pickle.loads(start.call)
@@ -206,6 +209,8 @@ def _run(parent: Connection, start: _Start, descriptor: int, output: int, errors
 def _failure(failure: BaseException) -> _Failure:
     if isinstance(failure, InputError):
         return _Failure(str(failure))
+    if isinstance(failure, BdbQuit):  # From pdb.set_trace(), which finds no input.
+        return _Failure(f"Your code starts a debugger. {REMEDY}")
     # Not through sys.stderr, which the user's code may have closed or replaced.
     os.write(2, "".join(traceback.format_exception(failure)).encode(errors="backslashreplace"))
     return _Failure(one_line(failure))

@@ -23,7 +23,8 @@ from engine.jobs.rerun import promotion
 from engine.user_code.importer import SnapshotImporter
 from store.ranking.board import load_board
 from tests.engine.classifier.kit import CATALOG, CPU, carry_out, run_here, write
-from tests.helpers import ROOT, cli_json, run_cli
+from tests.engine.user_code.docs import PAGE, documented_files
+from tests.helpers import cli_json, run_cli
 from tests.jobs import finish, results_of
 
 SMALL = {"models": 3, "train_epochs": 3}
@@ -51,8 +52,8 @@ def call(text="mine.py:f"):
 
 
 def test_the_examples_in_the_docs_run(store, project):
-    page = (ROOT / "docs/own-work.md").read_text()
-    write(project, {name: code for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.S)})
+    page = PAGE.read_text()
+    write(project, documented_files())
     for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines():
         run_cli(shlex.split(line)[1:], cwd=project)
     ranked = {

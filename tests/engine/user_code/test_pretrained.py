@@ -14,9 +14,10 @@ from engine.jobs import registry
 from engine.jobs.catalog import load_catalog
 from engine.registry import method_of, task_of
 from engine.user_code.importer import SnapshotImporter
-from tests.engine.classifier.kit import CATALOG, CPU, run_here
+from tests.engine.classifier.kit import CATALOG, CPU, run_here, write
 from tests.engine.clip.kit import options_for
 from tests.engine.language.kit import FACTS
+from tests.engine.user_code.docs import documented_files
 
 METHODS = Path(__file__).with_name("pretrained_methods.py")
 
@@ -33,7 +34,7 @@ def applying(task, forget, **options):
     benchmark = task_of(request).open(request, Resources(Downloader(Path()), CPU))
 
     def apply(name, **setting):
-        name = name if "-" in name else f"{METHODS}:{name}"
+        name = name if "-" in name or ":" in name else f"{METHODS}:{name}"
         request = make_request(CATALOG, task, name, forget, setting, **options)
         with SnapshotImporter() as importer:
             return benchmark.unlearned(Trial(method_of(request, importer), request.settings[0], 0, 1))
@@ -133,6 +134,15 @@ def test_a_clip_job_trains_with_a_loss(store, root):
     setting = {"lr": 0.003, "epochs": 8}
     _, result = run_here(store, "clip", f"{METHODS}:zero_shot_ascent", "class:cat", setting, **options_for(root))
     assert result.metrics["acc_forget"] == 0
+
+
+def test_the_examples_in_the_docs_lower_the_forgotten_margins(llama, root, tmp_path):
+    write(tmp_path, documented_files())
+    clip = applying("clip", "class:cat", **options_for(root))
+    examples = {"my_language.py:ascend_lora": llama, "my_language.py:difference": llama}
+    for source, (original, apply) in (examples | {"my_clip.py:zero_shot_difference": clip}).items():
+        change = apply(f"{tmp_path}/{source}", lr=1e-3).margins - original.margins
+        assert change[0, :5].mean() < 0, source
 
 
 def test_a_registered_method_is_listed_for_the_tasks_that_it_suits(store, tmp_path):

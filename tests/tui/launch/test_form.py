@@ -19,3 +19,15 @@ async def test_a_first_evaluation_from_the_form(store):
         await user.sees("done", "Done", seconds=90)
         await user.press("enter")
         await user.sees("digits random:50", "1  random-labels", "forget margins", "oracles")
+
+
+async def test_a_method_is_typed_as_a_file_and_a_function(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Mine.py").write_text("def push(data_loaders, model, args, strength=0.25):\n    print(args.warmup)")
+    async with dashboard(store, (80, 24)) as user:
+        await user.press("n")
+        await user.sees("or type FILE.py:FUNCTION")
+        await user.press(*"Mine.py:pus")
+        await user.sees("Unknown function in Mine.py")
+        await user.press("h", "enter")
+        await user.sees("strength", "0.25", "warmup", "Launch")
