@@ -134,15 +134,21 @@ class Dashboard(SessionApp, inherit_bindings=False):
         super().show()
 
     def on_jobs_changed(self, message: JobsChanged) -> None:
+        if not self.is_running:  # A thread's message can arrive after the screens have closed.
+            return
         self.jobs = message.statuses
         self.launcher.notice(self.jobs)
         self.page.show_jobs()
 
     def on_gpus_changed(self, message: GpusChanged) -> None:
+        if not self.is_running:
+            return
         self.gpus = message.summaries
         self.page.show_jobs()
 
     def on_waiting_changed(self) -> None:
+        if not self.is_running:
+            return
         self.page.show_notice()
         if (waiting := self.session.store.lock.waiting) and self.screen is not self.page:
             self.tell(waiting, is_error=True)

@@ -16,6 +16,7 @@ from tests.dashboard import dashboard
 from tests.helpers import add_results, cli_command, result
 from tests.namespaces import mounted_read_only, without_privileges
 from tests.terminal import ENTER, Terminal
+from tui.state.poller import GpusChanged, JobsChanged, WaitingChanged
 
 HOLD = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
 
@@ -127,3 +128,18 @@ def test_a_read_only_store_is_read_even_if_it_is_out_of_date(measured, tmp_path,
         terminal.sees("To make changes")
         terminal.quit()
     subprocess.run(["chmod", "-R", "u+w", measured.home], check=True)
+
+
+async def test_news_that_arrives_as_the_dashboard_closes_is_dropped(store):
+    add_results(store, [result("a", klom=1)])
+    async with dashboard(store) as user:
+        app = user.pilot.app
+        close = app._close_all
+
+        async def close_and_post():
+            await close()
+            for message in (JobsChanged([]), GpusChanged([]), WaitingChanged()):
+                app.post_message(message)
+
+        app._close_all = close_and_post
+    assert app.return_code != 1
