@@ -34,7 +34,10 @@ def generate(models: LanguageModels, prompts: Sequence[GenerationPrompt]) -> lis
     sizes = [len(each.prompt) + each.most_tokens for each in prompts]
     order = sorted(range(len(prompts)), key=lambda at: -sizes[at])
     texts: dict[int, list[str]] = {}
-    for part in batch_slices([sizes[at] for at in order], _DECODING_FACTOR * models.network.batch_tokens):
+    parts = list(batch_slices([sizes[at] for at in order], _DECODING_FACTOR * models.network.batch_tokens))
+    if not models.network.takes_left_padding:
+        parts = [slice(at, at + 1) for at in range(len(prompts))]
+    for part in parts:
         texts |= zip(order[part], _generate_batch(models, [prompts[at] for at in order[part]]), strict=True)
     return [texts[at] for at in range(len(prompts))]
 

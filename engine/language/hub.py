@@ -1,5 +1,6 @@
 """Any causal model of Hugging Face's, by hub name or folder. Code that comes with a model is never run."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -75,7 +76,9 @@ class HubNetwork(LanguageNetwork):
         self._model.load_state_dict(
             {name: placeholders[each] for name, each in parameters.items()}, strict=False, assign=True
         )
-        self._check_outputs(like or name, {name: each.unsqueeze(0) for name, each in parameters.items()}, device)
+        weights = {name: each.unsqueeze(0) for name, each in parameters.items()}
+        self._check_outputs(like or name, weights, device)
+        self.takes_left_padding = self._ignores_left_padding(weights, device)
         if sum(each.numel() for each in self._model.parameters()) >= _CHECKPOINTED_FROM:
             self.recompute_activations()
 
@@ -134,7 +137,7 @@ class HubNetwork(LanguageNetwork):
     ) -> Tensor:
         is_wanted = torch.zeros_like(inputs[0], dtype=torch.bool).put_(at, torch.ones_like(at, dtype=torch.bool))
         options: dict[str, Any] = {"logits_to_keep": is_wanted, "use_cache": cache is not None}
-        if attention_mask is not None:
+        if attention_mask is not None and self.takes_left_padding:
             options["attention_mask"] = attention_mask.long()
             options["position_ids"] = position_ids(attention_mask, inputs.shape[2])
         if cache:
@@ -216,6 +219,18 @@ class HubNetwork(LanguageNetwork):
             or not logits[0, 0].allclose(logits[0, 1], 1e-3, 1e-3)
         ):
             raise InputError(f"{name} is not a causal transformer with a key-value cache, so it cannot run here.")
+
+    @torch.no_grad()
+    def _ignores_left_padding(self, weights: Weights, device: torch.device) -> bool:
+        """Whether masked padding leaves a sequence's last logits as they are, but for rounding."""
+        if "position_ids" not in inspect.signature(self._model.forward).parameters:
+            return False
+        padded = torch.tensor([[[0, 0, 0, 0, 0, 4, 5, 6]]], device=device)
+        last = torch.tensor([[7]], device=device)
+        plain = self.logits(weights, {}, padded[:, :, 5:], last - 5)
+        masked = self.logits(weights, {}, padded, last, attention_mask=padded[0] > 0)
+        rounding = max(1e-4, 4 * torch.finfo(self.dtype).eps)
+        return bool((masked - plain).norm() <= rounding * plain.norm())
 
 
 def _forward(model: Any, parameters: Weights, inputs: Tensor, edit: EmbeddingEdit | None, options: Any) -> Any:

@@ -35,6 +35,8 @@ class LanguageNetwork(ABC):
     """The most tokens for each member in a forward pass. It bounds the logits in memory."""
     end: int
     """The token that ends an answer."""
+    takes_left_padding = True
+    """False where padding on the left would shift the positions, as in BART. Prompts are then decoded singly."""
 
     @abstractmethod
     def encode(self, text: str, starts: bool = False) -> Tokens:

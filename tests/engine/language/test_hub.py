@@ -137,6 +137,32 @@ def test_sequences_leave_the_batch_of_a_hybrid_model(folders):
     assert generate(models, prompts) == [[continuation(plain, each, models.network.decode, 0)] for each in prompts]
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("bart", {"decoder_layers": 1, "decoder_attention_heads": 2, "init_std": 0.5}),
+        ("roberta", {"is_decoder": True}),
+        ("mamba", {}),
+    ],
+)
+def test_models_that_count_positions_their_own_way_decode_as_they_do_alone(model_folders, tmp_path, kind, options):
+    from transformers import AutoModelForCausalLM
+
+    folder = variant(model_folders, tmp_path / kind, kind, **options)
+    models, plain = load(folder)[0], AutoModelForCausalLM.from_pretrained(folder).eval()
+    found = generate(models, [GenerationPrompt(prompt, "", 6) for prompt, _ in UNEVEN.pairs])
+    for (prompt, _), (text,) in zip(UNEVEN.pairs, found, strict=True):
+        tokens = []
+        for _ in range(6):
+            tokens.append(int(plain(torch.tensor([prompt + tokens])).logits[0, -1].argmax()))
+        assert text == models.network.decode(tokens)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "gemma2", "jamba"])
+def test_the_usual_models_decode_in_batches(folders, kind):
+    assert HubNetwork(str(folders[kind]), CPU).takes_left_padding
+
+
 def test_a_checkpoints_generation_config_does_not_change_decoding(model_folders, tmp_path):
     folder = shutil.copytree(model_folders["llama"], tmp_path / "sampling")
     settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 9.0, "eos_token_id": list(range(400))}
