@@ -122,9 +122,7 @@ def stacking(trial):
         short, long = (min(times, key=lambda size, at=at: times[size][at]) for at in range(2))
         default = (trial.device.type == "cuda" and task.gpu_group_size) or task.group_size
         print(f"{name}: {'; '.join(cells)}. Best {short} / {long}; the default is {default}")
-    print(
-        "A GPU's defaults are each model's `gpu_group_size`, in engine/images/networks.py and engine/tasks/digits.py."
-    )
+    print("A GPU's defaults are each `gpu_group_size` in engine/classifier/architectures.py and engine/tasks/.")
     return True
 
 

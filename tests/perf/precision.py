@@ -45,7 +45,7 @@ def method_and_setting(name, changes):
 
 def with_models_of(source, count, device, precision):
     """A benchmark that takes the source's originals and oracles, and does all the rest by itself."""
-    benchmark = benchmark_on(source.task, device, precision, source.forget.words)
+    benchmark = benchmark_on(source.setup, device, precision, source.forget.words)
     source.originals(count), source.oracles(count)
     for stream in (Stream.ORIGINALS, Stream.ORACLES):
         entries = source.builder.cache.load(source.spec(stream).key, "weights", range(count))

@@ -87,7 +87,7 @@ def test_a_job_outlives_a_killed_node_and_agrees_with_one_run_here(cluster, run,
 
 
 def test_an_error_on_a_node_names_its_line_and_a_wrong_port_is_told(run):
-    failed = run(f"{RUN} --set fail=true --models 2 --ray auto")
+    failed = run(f"{RUN.replace('--models 12', '--models 2')} --set fail=true --ray auto")
     assert failed.returncode and "AssertionError: as asked (mine.py, line 5)" in failed.stderr
     assert "No Ray cluster answers at 127.0.0.2:7 " in run(f"{RUN} --ray 127.0.0.2:7").stderr
 
