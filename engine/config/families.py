@@ -1,11 +1,9 @@
-"""Finds the model families. Any folder of the engine that has a `rules.py` is one.
-
-Their names are relative, because `unlearn_tui` loads the engine under another name.
-"""
+"""Finds the model families. Any folder of the engine that has a `rules.py` is one."""
 
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from engine.config.options import Option
@@ -19,10 +17,15 @@ def families() -> tuple[str, ...]:
     return tuple(sorted(path.parent.name for path in Path(__file__).parents[1].glob("*/rules.py")))
 
 
+def module_of(family: str, name: str) -> ModuleType:
+    """By a relative name, because `unlearn_tui` loads the engine under another one."""
+    return import_module(f"...{family}.{name}", __name__)
+
+
 def rules_of(family: str) -> "Rules":
-    return import_module(f"...{family}.rules", __name__).RULES
+    return module_of(family, "rules").RULES
 
 
 def flags_of(family: str) -> tuple[Option, ...]:
     """The task options that only this family has. Its `options.py` is quick to import, since every command does."""
-    return import_module(f"...{family}.options", __name__).FLAGS
+    return module_of(family, "options").FLAGS

@@ -2,9 +2,9 @@
 
 import ast
 from dataclasses import dataclass, replace
-from importlib import import_module
 
 from engine.config.argument_roles import MAIN_ROLES, SUPPLIED, Signature
+from engine.config.families import module_of
 from engine.config.options import Option
 from engine.errors import InputError
 
@@ -49,7 +49,7 @@ class MethodForms:
 
 def method_forms_of(family: str) -> MethodForms:
     """From its `options.py`. A family has them if any of its tasks has `takes_user_method`."""
-    return import_module(f"engine.{family}.options").METHOD_FORMS
+    return module_of(family, "options").METHOD_FORMS
 
 
 def loss_options(lr: float, epochs: int) -> tuple[Option, ...]:

@@ -35,11 +35,12 @@ _ABOUT = "# The line above holds what runs. The rest is for reading, and editing
 
 def source_of(function: Callable[..., Any], role: str, folder: Path) -> Source:
     """`role` is method, model or data. A saved file goes into `folder`."""
-    if source := _in_its_own_file(function):
+    written = _as_written(function)
+    if source := _in_its_own_file(function, written):
         return source
-    name, walk = _name_of(function), Fingerprint()
+    name, walk = _name_of(written), Fingerprint()
     try:
-        fingerprint, definition, pickled = walk.of(function), _definition(name, function), _pickled(function)
+        fingerprint, definition, pickled = walk.of(function), _definition(name, written), _pickled(function)
     except (TypeError, ValueError, AttributeError, RuntimeError, pickle.PicklingError) as error:
         raise InputError(f"{name} cannot be sent to a job: {error}. Define it in a .py file.") from None
     folders = list(dict.fromkeys(str(Path(entry).resolve()) for entry in sys.path))
@@ -63,12 +64,21 @@ def source_of(function: Callable[..., Any], role: str, folder: Path) -> Source:
     return Source(file, name)
 
 
-def _in_its_own_file(function: Any) -> Source | None:
+def _as_written(function: Any) -> Any:
+    """What a decorator without functools.wraps was applied to: a function inside it, whose name now stands for it."""
+    if type(function) is FunctionType and not hasattr(function, "__wrapped__"):
+        for inner in functions.closure_values(function).values():
+            if type(inner) is FunctionType and inner.__globals__.get(inner.__name__) is function:
+                return inner
+    return function
+
+
+def _in_its_own_file(function: Any, written: Any) -> Source | None:
     """A function at the top of a module is the one that the command line knows, with the same version."""
-    if not is_importable(function):
+    module, name = sys.modules.get(getattr(written, "__module__", None) or ""), getattr(written, "__name__", "")
+    if not functions.is_importable_module(module) or getattr(module, name, None) is not function:
         return None
-    path = Path(getattr(sys.modules[function.__module__], "__file__", None) or "")
-    source = Source(path.resolve(), function.__qualname__)
+    source = Source(Path(getattr(module, "__file__", None) or "").resolve(), name)
     try:
         source.definition()
     except InputError:
@@ -107,9 +117,10 @@ def _definition(name: str, function: Callable[..., Any]) -> str:
         each.replace(default=_default(each.default), annotation=_annotation(each.annotation))
         for each in signature.parameters.values()
     ]
-    [node] = ast.parse(f"def {name}{inspect.Signature(parameters)}: ...").body
+    node: Any = ast.parse(f"def {name}{inspect.Signature(parameters)}: ...").body[0]
     if text := _source_text(function.func if isinstance(function, partial) else function):
-        node.body = ast.parse(text).body[0].body  # type: ignore[attr-defined]
+        written: Any = ast.parse(text).body[0]
+        node.body, node.decorator_list = written.body, written.decorator_list
     return ast.unparse(node)
 
 

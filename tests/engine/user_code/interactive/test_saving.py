@@ -1,5 +1,6 @@
 """Each session is run as a REPL runs it: in a `__main__` of its own, with no source to be found."""
 
+import ast
 import sys
 from types import ModuleType
 
@@ -82,8 +83,7 @@ def call(snapshot):
 def test_a_function_arrives_with_all_that_it_uses(save):
     snapshot = save(SESSION)
     assert call(snapshot) == [720, 4, 2, 1, 3.0, 1.0, 0.5, True, {"first": 1}, False]
-    options = {each.name: (each.kind, each.default) for each in snapshot.source.describe_method()[1]}
-    assert options == {"lr": ("float", 0.5), "loss": ("python", "Scale"), "batch_size": ("int", 64)}
+    assert ast.unparse(snapshot.definition().args) == "model, forget, retain, lr=0.5, loss=Scale"
     assert "xml.dom.minidom" in snapshot.imports()
 
 
@@ -140,6 +140,12 @@ def test_partials_lambdas_and_large_values(save):
     snapshot = save(session, "functools.partial(method, size=lambda x: len(x))")
     assert (snapshot.function, call(snapshot)) == ("method", 5 << 20)
     assert save("", "lambda a, b, c: 1").function == "unnamed"
+
+
+def test_a_plain_decorator_hides_neither_the_name_nor_the_arguments(save):
+    decorator = "def twice(inner): return lambda *given: 2 * inner(*given)"
+    snapshot = save(f"{decorator}\n@twice\ndef method(a, b, c): return 4")
+    assert (snapshot.function, ast.unparse(snapshot.definition().args), call(snapshot)) == ("method", "a, b, c", 8)
 
 
 def test_a_value_that_cannot_be_sent_is_named(save):
