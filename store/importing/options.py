@@ -11,6 +11,9 @@ Topic = tuple[str, str]
 """An option's name and its subject, such as a column. The subject is empty where it holds for everything."""
 Answers = dict[Topic, str]
 
+ASK_AGAIN = ("ask-again", "")
+"""The topic under which a form offers to forget the remembered answers."""
+
 _SHARED_USES = ("config", "group", "metric", "ignore")
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from store.importing.deciding.metrics import MetricColumn
-from store.importing.options import Topic, as_flag
+from store.importing.deciding.metrics import ImportedMetric
+from store.importing.options import ASK_AGAIN, Topic, as_flag
 from store.importing.plan import Item, readable
 from store.ranking.meanings import in_any_group
 from store.ranking.wording import direction_note
@@ -55,7 +55,8 @@ def findings(item: Item) -> list[Finding]:
         )
     if item.remembered:
         flags = " ".join(as_flag(*each) for each in item.remembered.items())
-        found.append(Finding("note", f"Remembered from its last import: {flags}. --ask-again forgets that."))
+        note = f"Remembered from its last import: {flags}. --ask-again forgets that."
+        found.append(Finding("note", note, topic=ASK_AGAIN))
     return sorted(dict.fromkeys(found), key=lambda each: _ORDER.get(each.kind, _ORDER["ignored"]))
 
 
@@ -93,7 +94,7 @@ def as_json(item: Item) -> dict[str, Any]:
     }
 
 
-def _about(column: MetricColumn) -> str:
+def _about(column: ImportedMetric) -> str:
     metric, numbers = column.metric, column.numbers
     parts = [
         f"as {metric.key}" if metric.key != column.column else "",

@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from store.db.database import Store
 from store.errors import StoreError
-from store.importing.options import Options, Topic
+from store.importing.options import ASK_AGAIN, Options, Topic
 from tui.dialogs.base import Dialog, text_input
 from tui.dialogs.fields import Field
 from tui.dialogs.picker import Picker
@@ -92,7 +92,10 @@ class ImportDialog(Dialog[str]):
     @property
     def _options(self) -> Options:
         method = self._planned_for[2]
-        return Options(self._answers | ({("method", ""): method} if method else {}))
+        answers = {topic: answer for topic, answer in self._answers.items() if topic != ASK_AGAIN}
+        if method:
+            answers["method", ""] = method
+        return Options(answers)
 
     def _correct(self, line: "Line", choice: str | None) -> None:
         if choice is not None:
@@ -110,7 +113,9 @@ class ImportDialog(Dialog[str]):
 
     async def _replan(self, stay: bool) -> None:
         try:
-            plan, lines = await asyncio.to_thread(_prepare, self._store, *self._planned_for[:2], self._options)
+            path, benchmark, _ = self._planned_for
+            ask_again = ASK_AGAIN in self._answers
+            plan, lines = await asyncio.to_thread(_prepare, self._store, path, benchmark, self._options, ask_again)
         except (StoreError, OSError) as problem:
             self._answers = {}
             self._show(None, [])
@@ -191,7 +196,9 @@ class _Asking(Picker):
         yield self._question
 
 
-def _prepare(store: Store, typed: str, benchmark: str, options: Options) -> "tuple[ImportPlan, list[Line]]":
+def _prepare(
+    store: Store, typed: str, benchmark: str, options: Options, ask_again: bool
+) -> "tuple[ImportPlan, list[Line]]":
     """Runs in a thread, imports included."""
     from tui.transfer.review import review
     from tui.transfer.steps import prepare
@@ -199,5 +206,5 @@ def _prepare(store: Store, typed: str, benchmark: str, options: Options) -> "tup
     # A file dropped on a terminal arrives in quotes.
     name = str(Path.home()) + typed[1:] if typed.partition("/")[0] == "~" else typed.strip("'\"")
     names = [name] if Path(name).exists() else sorted(glob(name, recursive=True)) or [name]  # noqa: PTH207
-    plan = prepare(store, list(map(Path, names)), options, benchmark or None)
+    plan = prepare(store, list(map(Path, names)), options, benchmark or None, ask_again)
     return plan, review(plan)

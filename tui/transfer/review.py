@@ -6,7 +6,7 @@ from store.importing.deciding.benchmark import NO_REFERENCE
 from store.importing.deciding.columns import COMPLEMENT
 from store.importing.deciding.margins import SIDES
 from store.importing.deciding.roles import ROLE_MEANINGS
-from store.importing.options import Question, Topic
+from store.importing.options import ASK_AGAIN, Question, Topic
 from store.importing.plan import ImportPlan, Item
 from store.importing.summary import Finding, findings
 from store.importing.vocabulary.metrics import METRICS
@@ -92,6 +92,9 @@ def _offer_references(line: Line, item: Item) -> None:
 def _finding(finding: Finding) -> Line:
     line = Line(finding.kind, finding.name, finding.about)
     if finding.topic is None:
+        return line
+    if finding.topic == ASK_AGAIN:
+        line.offer(ASK_AGAIN, {"ask again": "forget these answers"})
         return line
     option, subject = finding.topic
     if finding.kind == "metric":

@@ -50,13 +50,14 @@ def _check_not_a_log(table: Table, settled: dict[str, str]) -> None:
     """With a column for the method, one column about examples may be a setting, such as the prompt."""
     examples = [name for name in table.columns if names.is_column(name, "example")]
     has_method = "method" in settled.values() or any(names.is_column(name, "method") for name in table.columns)
-    if len(table) > 1 and len(examples) > has_method and not settled.keys() & examples:
+    most_settings = 1 if has_method else 0
+    if len(table) > 1 and len(examples) > most_settings and not settled.keys() & examples:
         remedy = as_flag(("column", examples[0]), "config")
         raise NoResults(f"{per_example_log(examples[0])}\nIf each row is a run after all, add {remedy}.")
 
 
 def _method_column(table: Table, settled: dict[str, str], options: Options) -> str | None:
-    """A column named for it; else, unless the user names the method, the one that holds methods' names."""
+    """A column named for it, else one that holds methods' names, else a likely one. --method overrules a lone name."""
     shares = {name: share_of_numbers(cells) for name, cells in table.columns.items() if name not in settled}
     filled = [name for name, share in shares.items() if share is not None and not names_a_metric(name)]
     by_name = {names.squashed(names.bare_name(name)): name for name in reversed(filled)}
@@ -66,18 +67,18 @@ def _method_column(table: Table, settled: dict[str, str], options: Options) -> s
     named = [by_name[name] for name in names.COLUMNS["run"] if name in by_name]
     unnamed = [name for name in filled if (shares[name] or 0) < 0.5 and _says_nothing(names.bare_name(name))]
     candidates = [name for name in dict.fromkeys([*named, *unnamed]) if name in unnamed or not sounds_measured(name)]
-    if options.get("method") and not any(table.columns[name].has_nulls() for name in named):
-        return None
     for name in candidates:
         if any(map(names.is_method, table.columns[name].drop_nulls().head(200).unique())):
             return name
-    if named or len(unnamed) < 2:
-        return next(iter(candidates), None)
-    if len(table) == 1:
+    if candidates and (named or len(unnamed) == 1):
+        is_one_name = table.columns[candidates[0]].n_unique() == 1
+        return None if is_one_name and options.get("method") else candidates[0]
+    if len(unnamed) < 2 or len(table) == 1 or options.get("method"):
         return None
+    example = table.columns[unnamed[0]].drop_nulls()[0][:40]
     raise Question(
         f"Several columns on {table.where(0)} hold names: {', '.join(map(repr, unnamed[:4]))}. "
-        f"What does {unnamed[0]!r} hold?",
+        f"What does {unnamed[0]!r}, with {example!r}, hold?",
         ("column", unnamed[0]),
         {"method": "the methods", "group": "what ranks restart for, such as data sets", "config": "a setting"},
     )
@@ -136,7 +137,7 @@ def _use_of_numbers(table: Table, column: str, figures: list[str]) -> str:
     is_plain_name = all(names.may_be_setting(word) for word in names.words(column))
     if is_code or (names.is_setting(column) and (are_round or recur or is_plain_name)) or (is_plain_name and are_round):
         return "config"
-    if names.is_setting(column) or sum([names.may_be_setting(column), are_round, recur]) >= 2:
+    if names.is_setting(column) or (are_round and recur) or (names.may_be_setting(column) and (are_round or recur)):
         remedy = as_flag(("column", column), "metric")
         table.notes.append(f"Column {column!r} is taken for a setting. If it was measured, add {remedy}.")
         return "config"

@@ -48,7 +48,7 @@ def _column_of_metrics(table: Table, named_metric: str | None, is_certain: bool)
     if is_certain:
         return named_metric or next(iter(texts or table.columns))
     has_method_column = _first_named(table, "method", "run")
-    if named_metric in texts and not has_method_column:
+    if named_metric in texts and (not has_method_column or not any(map(sounds_measured, table.columns))):
         return named_metric
     are_methods = any(map(names.is_method, table.columns))
     for name in texts[:3]:
@@ -82,9 +82,15 @@ def _transposed(table: Table, metric: str, options: Options) -> Table:
     for name in shared:
         cells = table.columns[name].forward_fill() if table.is_printed else table.columns[name]
         columns["metric" if name == metric else name] = cells.gather(rows)
-    columns["method"] = pl.Series(methods).gather(positions // len(table))
+    # Beside a column that names the methods, these columns are data sets, say, or sources.
+    is_by_method = not any(names.is_column(name, "method") for name in columns)
+    columns["method" if is_by_method else "block"] = pl.Series(methods).gather(positions // len(table))
     columns["value"] = pl.concat([table.columns[name] for name in methods])
-    long = replace(table, columns=columns, lines=table.lines.gather(rows), notes=[*table.notes, "Methods are columns."])
+    long = replace(table, columns=columns, lines=table.lines.gather(rows))
+    if is_by_method:
+        long.notes.append("Methods are columns.")
+    else:
+        long.uses["block"] = "label"
     return _pivoted(long, "metric", "value", options)
 
 

@@ -27,7 +27,7 @@ from store.ranking.directions import LARGEST_FRACTION
 
 
 @dataclass(frozen=True)
-class MetricColumn:
+class ImportedMetric:
     """A column of the file as one metric, with its values on the product's scale."""
 
     column: str
@@ -56,9 +56,9 @@ class MetricReader:
         self._headings = {column: self._heading(column) for column in columns}
         self._known = {column: self._recognise(column) for column in columns}
 
-    def metric_columns(self) -> list[MetricColumn]:
+    def metric_columns(self) -> list[ImportedMetric]:
         """Where two columns are one known metric, as with val and test accuracy, one keeps its own name."""
-        by_key: dict[str, MetricColumn] = {}
+        by_key: dict[str, ImportedMetric] = {}
         for column in sorted(self._known, key=self._claim):
             for read in _split_logarithms(self._metric_column(column), self._table):
                 keys = read.metric.key, self._headings[column].name, column, f"{column} (other)"
@@ -144,7 +144,7 @@ class MetricReader:
         # data-unlearning-bench writes its costs as shares of retraining.
         return 1 if column == "relative_cost" and "forget_klom_95" in self._table.columns else None
 
-    def _metric_column(self, column: str) -> MetricColumn:
+    def _metric_column(self, column: str) -> ImportedMetric:
         heading, known, numbers = self._headings[column], self._known[column], self._numbers[column]
         conversion, stated = "", heading.direction
         for other, of in self.deviation_columns.items():
@@ -160,7 +160,7 @@ class MetricReader:
         metric = known or self._own_metric(column)
         metric = directed(metric, bool(known), replace(heading, direction=stated), self._said("direction", column))
         is_given = self._options.is_given_now("direction", *self._names_for(column))
-        return MetricColumn(column, metric, numbers, conversion, is_given)
+        return ImportedMetric(column, metric, numbers, conversion, is_given)
 
     def _own_metric(self, column: str) -> Metric:
         """For a column that is no known metric, and so keeps its name."""
@@ -222,7 +222,7 @@ def _scale_group(metric: Metric) -> str:
     return "rouge" if metric.unit == "0–100" else metric.key.partition("_")[0]
 
 
-def _split_logarithms(read: MetricColumn, table: Table) -> list[MetricColumn]:
+def _split_logarithms(read: ImportedMetric, table: Table) -> list[ImportedMetric]:
     """A p-value lies between 0 and 1. Negative ones are logarithms, and become a metric of their own."""
     name = names.squashed(read.metric.key)
     if table.is_ours or "log" in name or not (name == "forgetquality" or name.endswith(("pvalue", "pval"))):

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -40,8 +41,7 @@ class Numbers:
         return replace(self, values=convert(self.values), deviations=deviations, intervals=intervals)
 
 
-@dataclass(frozen=True)
-class _WrittenNumber:
+class _WrittenNumber(NamedTuple):
     """What one cell holds."""
 
     value: float | None = None
@@ -87,7 +87,7 @@ class NumberReader:
         self._check_no_header(column, odd)
         self._note_missing(column, cells.is_in(odd), "is not a number")
         schema = dict.fromkeys(("value", "deviation", "low", "high"), pl.Float64) | {"unit": pl.String}
-        parts = pl.DataFrame([astuple(each or _WrittenNumber()) for each in read.values()], schema, orient="row")
+        parts = pl.DataFrame([each or _WrittenNumber() for each in read.values()], schema, orient="row")
         parts = parts.select(pl.all().gather(cells.replace_strict(texts, range(len(texts)), default=None)))
         parts = parts.with_columns(value=plain.fill_null(parts["value"]), unit=pl.col("unit").fill_null(""))
         unit, factors = self._one_unit(column, parts["value"], parts["unit"])

@@ -10,7 +10,7 @@ from store.errors import StoreError
 from store.importing.deciding.columns import column_uses
 from store.importing.deciding.groups import group_names
 from store.importing.deciding.layouts import widened
-from store.importing.deciding.metrics import MetricColumn, MetricReader
+from store.importing.deciding.metrics import ImportedMetric, MetricReader
 from store.importing.deciding.numbers import NumberReader
 from store.importing.deciding.roles import roles_of
 from store.importing.options import NoResults, Options, as_flag
@@ -27,7 +27,7 @@ class ResultTable:
     source: Table
     uses: dict[str, str]
     """What each column of the file is for."""
-    metrics: list[MetricColumn]
+    metrics: list[ImportedMetric]
     config: dict[str, pl.Series]
     rows: pl.DataFrame
     """group, method, role and flags, then the details."""
@@ -136,7 +136,7 @@ def _methods(table: Table, cells: pl.Series | None, options: Options, default: s
 
 def _metric_columns(
     table: Table, uses: dict[str, str], numbers: NumberReader, roles: pl.Series, options: Options
-) -> list[MetricColumn]:
+) -> list[ImportedMetric]:
     """Those that hold any number. `uses` is corrected for the others."""
     columns = [name for name, use in uses.items() if use == "metric"]
     reader = MetricReader(table, columns, numbers, roles, options)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from store.importing.deciding.metrics import MetricColumn
+from store.importing.deciding.metrics import ImportedMetric
 from store.importing.deciding.numbers import Numbers
 from store.importing.deciding.results import ResultTable
 from store.importing.readers.formats.open_unlearning import truth_ratios
@@ -102,7 +102,7 @@ def _add_forget_quality(table: ResultTable, retrains: list[RetrainRun]) -> None:
 
     values = pl.Series([float(ks_2samp(ours, theirs).pvalue)])
     if values.is_finite().all():
-        table.metrics.append(MetricColumn("forget_quality", METRICS["forget_quality"], Numbers(values)))
+        table.metrics.append(ImportedMetric("forget_quality", METRICS["forget_quality"], Numbers(values)))
         _note(
             table, values.is_not_null(), "Forget quality is computed from the per-row logs of this run and retrain's."
         )

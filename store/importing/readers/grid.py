@@ -92,7 +92,8 @@ def table_of(grid: pl.DataFrame, is_printed: bool = False) -> Table:
         table = Table(_named_columns(body, dict(enumerate(header.names)), line), body["line"])
     table.is_printed = is_printed
     if sections is not None:
-        table.columns["section"] = pl.concat([sections] * (len(table) // max(len(body), 1) or 1)).alias("")
+        blocks = len(table) // len(body)
+        table.columns["section"] = pl.concat([sections] * blocks).alias("")
         table.uses["section"] = "group"
     return table
 

@@ -48,7 +48,9 @@ def find_header(head: Sequence[Cells], widths: list[int], is_printed: bool) -> H
     index_names: list[str] = []
     if end < len(head) - 1 and widths[end] > 1:
         index_names = _index_names(levels, head[end])
-    header = Header(start, end + bool(index_names), written, [])
+    if index_names:
+        end += 1
+    header = Header(start, end, written, [])
     if start and _count(head[start - 1]) == 1:
         header.title = head[start - 1][0]
     _stack_a_level(header, levels, len(index_names))

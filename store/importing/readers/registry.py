@@ -35,7 +35,9 @@ def _reader_for(path: Path) -> Reader:
     with path.open("rb") as file:
         start = file.read(_BYTES_TO_RECOGNISE).decode("utf-8-sig", errors="replace").replace("\r", "")
     by_suffix = [reader for reader in all_readers() if suffix in reader.suffixes]
-    for reader in sorted(by_suffix, key=lambda reader: not reader.is_special_case) or general:
-        if (by_suffix and not reader.is_special_case) or (reader.recognises and reader.recognises(path, start)):
+    usual = next((reader for reader in by_suffix if not reader.is_special_case), None)
+    special = [reader for reader in by_suffix if reader.is_special_case]
+    for reader in special if usual else general:
+        if reader.recognises and reader.recognises(path, start):
             return reader
-    return next(reader for reader in general if ".csv" in reader.suffixes)
+    return usual or next(reader for reader in general if ".csv" in reader.suffixes)

@@ -50,6 +50,11 @@ def test_an_option_that_would_change_nothing_is_refused(read, answers):
         read("method,drift\nGA,1.5\n", **answers)
 
 
+def test_the_method_option_spares_a_file_that_names_its_methods(write, bring):
+    paths = write("model,RA\nalpha,90\nbeta,80\n", "a.csv"), write("lr,RA\n0.1,70\n", "b.csv")
+    assert [each.method for each in bring(*paths, benchmark="b", method="ours").results] == ["alpha", "beta", "ours"]
+
+
 def test_options_overrule_what_would_be_guessed(read, write, bring):
     assert read("model,drift\nhf,1.5\n", method="ours") == [("ours", {"model": "hf"}, {"drift": 1.5})]
     assert read("method,steps,RA\nGA,5,9\n", direction={"steps": "lower"})[0][2] == {"steps": 5, "acc_retain": 9}

@@ -27,6 +27,12 @@ async def test_the_import_form_asks_takes_corrections_and_imports(store, tmp_pat
         board = user.session.board
         assert (board.values("acc_forget").to_list(), board.metrics["drift"].arrow) == ([2.5, 10], "↓")
 
+        await user.press("i")
+        await user.burst(*"study.csv", "enter")
+        await user.sees("2 results into study", "Remembered")
+        await user.press("end", "enter", "enter")
+        await user.sees("100 minus it in others")
+
 
 async def test_the_import_form_names_the_method_of_a_file_that_does_not(store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

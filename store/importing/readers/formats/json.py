@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from store.errors import StoreError
 from store.importing.options import NoResults, per_example_log
 from store.importing.readers.records import TOO_DEEP, json_values, table_of_records
@@ -34,10 +36,21 @@ def read_json(path: Path) -> list[Table]:
         return [_listed_table(key, document, is_alone=len(lists) == 1) for key in lists]
     left_out: list[str] = []
     table = table_of_records(list(_keyed_records(document, {}, left_out)))
-    table.uses = {name: "label" for name in table.columns if re.fullmatch(r"level \d+", name)}
+    _label_levels(table)
     if left_out:
         table.notes.append(f"Left out, because they belong to no one result: {', '.join(dict.fromkeys(left_out))}.")
     return [table]
+
+
+def _label_levels(table: Table) -> None:
+    """Where some results lie deeper than others, their further keys join their name, as in `unlearned/GA`."""
+    levels = [name for name in table.columns if re.fullmatch(r"level \d+", name)]
+    shared = [name for name in levels if not table.columns[name].has_nulls()]
+    if shared and len(shared) < len(levels):
+        keys = [table.columns.pop(name).alias(name) for name in levels if name not in shared]
+        path = pl.concat_str(table.columns[shared[-1]], *keys, separator="/", ignore_nulls=True)
+        table.columns[shared[-1]] = pl.select(path).to_series().alias("")
+    table.uses = dict.fromkeys(shared, "label")
 
 
 def _key_of_examples(node: Record, depth: int = 3) -> str | None:

@@ -139,3 +139,16 @@ def test_an_arrow_in_one_table_holds_for_the_others(write, bring):
     assert bring(write(table.format("A", "") + table.format("B", "↓"), "a.md")).metric().arrow == "↓"
     with pytest.raises(StoreError, match="disagree"):
         bring(write(table.format("A", "↑") + table.format("B", "↓"), "a.md"))
+
+
+def test_columns_beside_a_method_and_a_metric_are_groups(write, bring):
+    board = bring(write("method,metric,Birds,Boats\nGA,FA,3,4\nGA,RA,90,80\n"))
+    assert [(each.group, each.method, each.metrics["acc_retain"]) for each in board.results] == [
+        ("Birds", "GA", 90),
+        ("Boats", "GA", 80),
+    ]
+
+
+def test_json_of_uneven_depth_is_one_group(write, bring):
+    content = json.dumps({"original": {"RA": 99}, "sweep": {"GA": {"RA": 90}, "FT": {"RA": 95}}})
+    assert ranks(bring(write(content, "a.json"))) == [("", "original", None), ("", "sweep/FT", 1), ("", "sweep/GA", 2)]
