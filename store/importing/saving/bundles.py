@@ -33,7 +33,7 @@ class Contents:
             for result in bundle.results
             if result.source != "reported" or result.id not in self.live
         ]
-        return [result for result in results if self.live.get(result.id) != result]
+        return [result for result in results if not _is_repeat(self.live.get(result.id), result)]
 
     def clash(self, bundle: Bundle) -> Result | None:
         """A result of the bundle that would overwrite another."""
@@ -98,6 +98,19 @@ def save_bundle(store: Store, item: Item, bundle: Bundle) -> Outcome:
         save_benchmark(connection, benchmark, bundle.metrics)
         save_results(connection, item.benchmark, results, import_id)
     return Outcome(item, "added")
+
+
+def _is_repeat(stored: Result | None, result: Result) -> bool:
+    """A run that was made in both stores is one result if only its time and provenance differ."""
+    if stored is None or stored.source != "measured":
+        return stored == result
+    return _figures(stored) == _figures(result)
+
+
+def _figures(result: Result) -> Result:
+    return replace(
+        result, metrics={key: value for key, value in result.metrics.items() if key != "seconds"}, details={}
+    )
 
 
 def _as_imported(result: Result) -> Result:

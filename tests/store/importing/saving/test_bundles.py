@@ -82,6 +82,21 @@ def test_exports_of_one_benchmark_add_to_it_and_to_local_results(store, export):
     assert held(store) == joined | {"x-2": {"ga": 5}}
 
 
+def test_a_run_made_in_both_stores_does_not_keep_them_apart(store, new_home, tmp_path):
+    theirs = Store(shutil.copytree(new_home, tmp_path / "theirs"))
+    for where, seconds, own in ((store, 1.0, "mine"), (theirs, 2.0, "npo")):
+        measure(where, "x", "f", **{own: 9})
+        shared = replace(result("ga", klom=1, seconds=seconds), source="measured", details={"hardware": own})
+        with where.write() as connection:
+            save_benchmark(connection, BenchmarkInfo("x", "x", "measured", "", "f"), [KNOWN["klom"], KNOWN["seconds"]])
+            save_results(connection, "x", [shared])
+    write_bundle(theirs, "x", tmp_path / "x.unlearn")
+    assert bring(store, tmp_path / "x.unlearn") == ["added"]
+    assert held(store) == {"x": {"mine": 9, "ga": 1, "npo": 9}}
+    [kept] = [each for each in load_board(store, "x").all_results() if each.method == "ga"]
+    assert kept.details["hardware"] == "mine"
+
+
 def test_a_named_benchmark_takes_later_exports_and_refuses_other_measurements(store, export):
     bring(store, export("x", "f", ga=1), benchmark="theirs")
     assert bring(store, export("x", "f", "renamed.unlearn", ga=1)) == ["unchanged"]
