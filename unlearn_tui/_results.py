@@ -89,8 +89,8 @@ def table(
     from store.ranking.frame import ranked_frame
     from store.ranking.table import Ranking, View
 
-    view = View(metric, filter, as_stated=stated, best_only=best, fold_seeds=fold_seeds)
+    view = View(metric, filter or "", as_stated=stated, best_only=best, fold_seeds=fold_seeds)
     with public_errors():
         with store_between_forks() as store:
-            board = load_board(store, benchmark)
+            board = load_board(store, str(benchmark))
         return ranked_frame(Ranking(board, view))

@@ -6,6 +6,7 @@ It is never executed. What runs is the pickled function in its first line, or be
 
 import base64
 import json
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -25,12 +26,16 @@ class SavedFunction:
     """Where the session looked for modules."""
     base64: str
     """The pickle. It is empty if that is in a file of its own."""
+    python: str = sys.implementation.cache_tag
+    """The pickle holds bytecode, which no other minor version can run."""
 
     @property
     def line(self) -> str:
         return _MARK + json.dumps(asdict(self))
 
     def pickled(self, file: Path) -> bytes:
+        if self.python != sys.implementation.cache_tag:
+            raise InputError(f"{self.name} was saved by another Python ({self.python}). Call run from this one.")
         if self.base64:
             return base64.b64decode(self.base64)
         if not pickle_beside(file).is_file():

@@ -1,12 +1,13 @@
 """Unpickles a saved function inside a snapshot, so that its imports find the snapshot's copies of local modules."""
 
 import io
+import marshal
 import pickle
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 
@@ -32,13 +33,13 @@ class Restorer(pickle.Unpickler):
     def module(self, name: str) -> ModuleType:
         return self._builtins["__import__"](name, None, None, ["__name__"])
 
-    def function(self, code: CodeType, scope: str | int, cells: list[int]) -> FunctionType:
+    def function(self, code: bytes, scope: str | int, cells: list[int]) -> FunctionType:
         """`scope` is the module whose globals it has. Functions share the scopes and cells that have one number."""
         if isinstance(scope, str):
             names = vars(self.module(scope))
         else:
             names = self._scopes.setdefault(scope, {"__name__": self._name, "__builtins__": self._builtins})
-        return FunctionType(code, names, closure=tuple(self._cells[number] for number in cells))
+        return FunctionType(marshal.loads(code), names, closure=tuple(self._cells[number] for number in cells))
 
     def fill(self, function: FunctionType, state: dict[str, Any]) -> None:
         """A second step, because a function may be among what it uses."""

@@ -5,6 +5,7 @@ import base64
 import inspect
 import io
 import keyword
+import marshal
 import pickle
 import sys
 import textwrap
@@ -20,6 +21,7 @@ from typing import Any
 import cloudpickle
 
 from engine.config.saved_function import SavedFunction, pickle_beside
+from engine.config.snapshot import installed_place, is_library
 from engine.config.source import Source
 from engine.digest import digest
 from engine.errors import InputError
@@ -74,9 +76,12 @@ def _as_written(function: Any) -> Any:
 
 
 def _in_its_own_file(function: Any, written: Any) -> Source | None:
-    """A function at the top of a module is the one that the command line knows, with the same version."""
+    """A function at the top of a local module is the one that the command line knows, with the same version."""
     module, name = sys.modules.get(getattr(written, "__module__", None) or ""), getattr(written, "__name__", "")
     if not functions.is_importable_module(module) or getattr(module, name, None) is not function:
+        return None
+    package = installed_place(written.__module__.partition(".")[0])
+    if package and is_library(package):
         return None
     source = Source(Path(getattr(module, "__file__", None) or "").resolve(), name)
     try:
@@ -174,4 +179,5 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             "attributes": {name: getattr(value, name) for name in _ATTRIBUTES},
         }
         cells = [id(cell) for cell in value.__closure__ or ()]
-        return Restorer.function, (value.__code__, scope, cells), state, None, None, Restorer.fill
+        code = marshal.dumps(value.__code__)  # cloudpickle would drop its file's name, which tracebacks show.
+        return Restorer.function, (code, scope, cells), state, None, None, Restorer.fill

@@ -8,7 +8,7 @@ import pytest
 
 from engine.config.snapshot import take_snapshot
 from engine.errors import InputError
-from engine.user_code.importer import SnapshotImporter
+from engine.user_code.importer import SnapshotImporter, one_line
 from engine.user_code.interactive.saving import source_of
 
 SESSION = """
@@ -146,6 +146,17 @@ def test_a_plain_decorator_hides_neither_the_name_nor_the_arguments(save):
     decorator = "def twice(inner): return lambda *given: 2 * inner(*given)"
     snapshot = save(f"{decorator}\n@twice\ndef method(a, b, c): return 4")
     assert (snapshot.function, ast.unparse(snapshot.definition().args), call(snapshot)) == ("method", "a, b, c", 8)
+
+
+def test_a_librarys_function_is_named_and_not_copied(save):
+    snapshot = save("from torch.nn.functional import cross_entropy", "cross_entropy")
+    assert list(snapshot.modules) == ["interactive"] and "torch.nn.functional" in snapshot.imports()
+
+
+def test_a_failure_names_the_line_in_the_session(save):
+    with pytest.raises(ZeroDivisionError) as caught:
+        call(save("def method(a, b, c):\n    1 / 0"))
+    assert one_line(caught.value).endswith("(<stdin>, line 2)")
 
 
 def test_a_value_that_cannot_be_sent_is_named(save):
