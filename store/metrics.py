@@ -115,6 +115,8 @@ KNOWN = {metric.key: metric for metric in (
            "Distance from retraining: the mean of the three splits' 95th percentiles"),
     Metric("avg_score", "Average score", "", _HIGHER, _OTHER,
            "Accuracy removed on the target and kept on the other data sets, averaged", companion="acc_forget"),
+    Metric("avg_gap", "Avg gap", "", _LOWER, _FORGETTING,
+           "Mean gap to retraining, in points, over the three splits' scores and a membership attack"),
     Metric("acc_forget", "Forget acc", "%", _RETRAIN, _FORGETTING, "Accuracy on the forget set"),
     Metric("acc_retain", "Retain acc", "%", _HIGHER, _UTILITY, "Accuracy on the retain set"),
     Metric("acc_val", "Val acc", "%", _HIGHER, _UTILITY,

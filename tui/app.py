@@ -51,6 +51,7 @@ class Dashboard(SessionApp, inherit_bindings=False):
             for number, (name, title) in enumerate(PAGES.items(), start=1)
         ),
         Binding("n", "new", "New", tooltip="Launch an evaluation or a sweep"),
+        Binding("S", "score", "Score", show=False, tooltip="Score checkpoints that you already have"),
         Binding("b", "pick_benchmark", "Benchmark", show=False, tooltip="Choose a benchmark"),
         Binding(
             "right_square_bracket",
@@ -155,6 +156,9 @@ class Dashboard(SessionApp, inherit_bindings=False):
 
     def action_new(self) -> None:
         self.launcher.open_form(self.session.row.result if self.session.row else None)
+
+    def action_score(self) -> None:
+        self.launcher.open_form(self.session.row.result if self.session.row else None, scores=True)
 
     def action_import(self) -> None:
         from tui.transfer.import_dialog import ImportDialog

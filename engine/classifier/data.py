@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from engine.classifier.setup import TrainingSetup
+from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.data import Examples
 from engine.ensemble.models import seeded
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 
 def from_files(setup: TrainingSetup, path: Path, downloader: Downloader) -> Parts:
     """Data that is slow to decode is kept in the cache."""
-    key, start = f"{setup.name}/data/{stamp(path)}", time.perf_counter()
+    version = digest(stamp(path), "with validation") if setup.needs_validation else stamp(path)
+    key, start = f"{setup.name}/data/{version}", time.perf_counter()
     with downloader.cache.hold(key, str(path), lambda: downloader.report("waiting for data", 0)):
         if entry := downloader.cache.load(key, "decoded", [0]).get(0):
             parts = [(entry[f"x{at}"].numpy(), entry[f"y{at}"].numpy()) for at in range(2)]
@@ -100,6 +102,11 @@ def _checked(setup: TrainingSetup, parts: list[Labelled], name: str) -> Parts:
     )
     if rest:
         val = rest[-1]
+    elif setup.needs_validation:
+        raise InputError(
+            f"{name} has no holdout examples, and your checkpoints may have seen all the others. "
+            "Add a test or validation split to it."
+        )
     else:
         log.info("%s sets no validation examples apart, so a sixth of it is held out", name)
         kept = _balanced(train, len(train) - max(1, len(train) // (1 + _TRAIN_PER_VALIDATION)))

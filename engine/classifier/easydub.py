@@ -1,8 +1,7 @@
 """Benchmarks on EasyDUB's published files. Its two data sets hold different models, so they are never mixed."""
 
-import pickle
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,11 +18,12 @@ from engine.config.index_files import read_indices
 from engine.config.request import QUICK_MODELS, Request
 from engine.digest import digest
 from engine.downloads import Download, Downloader
-from engine.ensemble.architecture import fitting_weights
+from engine.ensemble.checkpoint_files import read_checkpoint
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Stream, Weights
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError
+from engine.family.benchmark import untrained
 from engine.family.method import Trial
 
 WITH_CHECKPOINTS = "royrin/KLOM-models"
@@ -147,7 +147,7 @@ class CheckpointsBenchmark(PublishedBenchmark):
     def spec(self, stream: Stream, draw: int = 0) -> EnsembleSpec:
         spec = super().spec(stream, draw)
         if stream is Stream.ORIGINALS:
-            train = partial(_as_published, spec.key)
+            train = partial(untrained, spec.key)
             return replace(
                 spec,
                 start=self.original_models,
@@ -236,20 +236,6 @@ class MarginsBenchmark(PublishedBenchmark):
         if not margins.isfinite().all():
             raise InputError(f"{path} holds a NaN or infinite margin, which cannot be scored.")
         return _sized(margins, size or margins.shape[1], path)[0]
-
-
-def read_checkpoint(path: Path, model: torch.nn.Module) -> Weights:
-    try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, OSError, EOFError, RuntimeError, ValueError, LookupError):
-        raise InputError(f"{path} is damaged, cut short or holds more than tensors, so it is not loaded.") from None
-    if not isinstance(saved, dict):
-        raise InputError(f"{path} is not a state dict.")
-    return fitting_weights(model, saved, str(path))
-
-
-def _as_published(key: str, _: object) -> Iterator[str]:
-    yield key
 
 
 def _sized(margins: Tensor, size: int, path: Path) -> Tensor:

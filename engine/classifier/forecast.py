@@ -1,16 +1,15 @@
 """The time and disk space that a classifier's job will take. It downloads nothing, and trains nothing that is kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from engine.classifier.benchmark import QUICK_EXAMPLES, ClassifierBenchmark, helpers_of
-from engine.classifier.configure import configure
+from engine.classifier.configure import configure_without_data
 from engine.classifier.easydub import WITH_CHECKPOINTS
 from engine.classifier.scorer import ClassifierScorer
 from engine.classifier.setup import TrainingSetup
@@ -51,6 +50,7 @@ class Forecaster:
     """Where it is known, it tells what the cache already has."""
 
     def from_data(self, benchmark: ClassifierBenchmark, to_run: Callable[[Benchmark], list[Setting]]) -> Needs:
+        self.request = replace(self.request, models=benchmark.ensemble_size(self.request.models, applies_method=True))
         request, setup = self.request, benchmark.setup
         if request.forget.kind == "hardest":  # Only trained originals can tell its indices.
             labels = benchmark.examples.labels[: setup.train_size].cpu().numpy()
@@ -67,13 +67,11 @@ class Forecaster:
         """For a task whose own data is not downloaded yet."""
         setup, resources, options = self.setup, self.resources, dict(self.request.task_options)
         assert setup.images is not None
-        size, side = int(options.pop("subset", setup.train_size)), setup.images.side
+        size = int(options.get("subset", setup.train_size))
         val = min(setup.images.val_size, size // 5)
-        inputs = torch.zeros(setup.classes, side, side, 3).byte()
-        blank = Examples(inputs, torch.arange(setup.classes), setup.images.pixels)
         if setup.is_published:
             options = {}
-        setup = configure(setup, options, self.request.code, resources.downloader, resources.importer, (blank, blank))
+        setup = configure_without_data(setup, options, self.request.code, resources.downloader, resources.importer)
         assert setup.load is not None
         work = self._workload(setup, setup.load()[0].to(resources.device), np.arange(size) % setup.classes, val)
         return self._needs(work, self.request.settings)
@@ -106,6 +104,9 @@ class Forecaster:
         originals = self._missing(Stream.ORIGINALS, self.request.models, "all")
         if self.setup.is_published:
             todo = [_Members(originals, work.examples, outputs)]
+        elif self.request.has_checkpoints:
+            oracles = self._missing(Stream.ORACLES, self.request.models, "all")
+            todo = [_Members(originals + oracles, work.examples, outputs)]
         else:
             oracles = self._missing(Stream.ORACLES, self.request.models, "all")
             todo = [

@@ -11,8 +11,16 @@ from engine.family.metric import MetricInputs
 from engine.family.scorer import Scorer
 from engine.scoring import figures
 from engine.scoring.figures import Figures
-from engine.scoring.measurement import Measurement, Splits, add_floor_as_klom, add_klom, floors_for, margin_arrays
-from engine.scoring.noise import noise_warning
+from engine.scoring.measurement import (
+    Measurement,
+    Splits,
+    add_floor_as_klom,
+    add_gaps,
+    add_klom,
+    floors_for,
+    margin_arrays,
+)
+from engine.scoring.noise import NO_ENSEMBLE, noise_warning
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,11 @@ class ClassifierScorer(Scorer[ClassifierBenchmark]):
 
     def trial(self, trial: Trial) -> Measurement:
         measurement = super().trial(trial)
-        if prepared := self.benchmark.prepared(trial.method, trial.setting):
+        prepared = self.benchmark.prepared(trial.method, trial.setting)
+        if self.benchmark.references:  # What retraining took is not known, so nothing has a cost.
+            if prepared:
+                measurement.details["notes"].append(f"It needs {prepared.about}, trained here by the task's recipe.")
+        elif prepared:
             share = 100 * prepared.passes / self.retraining_passes()
             measurement.metrics |= {"cost": measurement.metrics["cost"] + share, "cost_once": share}
             measurement.details["needs"] = prepared.about
@@ -42,9 +54,17 @@ class ClassifierScorer(Scorer[ClassifierBenchmark]):
     def describe(self, measurement: Measurement, inputs: MetricInputs[ClassifierBenchmark]) -> None:
         splits = self.benchmark.scored_splits(inputs.quick)
         measurement.arrays |= margin_arrays(inputs.outputs.margins, splits)
-        if warning := noise_warning(self.models):
+        assert inputs.oracles is not None
+        if not self.has_klom(inputs.outputs, inputs.role):
+            inputs.notes.append(NO_ENSEMBLE)
+            if inputs.role != "retrain":
+                add_gaps(measurement, inputs.by_split(inputs.outputs.margins.mean(0) - inputs.oracles.margins.mean(0)))
+                self._add_worst_examples(measurement, splits)
+            return
+        oracles = len(inputs.oracles.margins)
+        if warning := noise_warning(min(oracles, self.models)):
             inputs.notes.append(warning)
-        floors = floors_for(splits, self.models, self.models, self.convention)
+        floors = floors_for(splits, oracles, self.models, self.convention)
         if inputs.role == "retrain":  # The oracles cannot be scored against themselves.
             add_floor_as_klom(measurement, floors)
             inputs.notes.append("Its KLoM is the simulated noise floor.")

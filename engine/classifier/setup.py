@@ -98,6 +98,8 @@ class TrainingSetup:
     """Words for the options that were applied."""
     code_version: str = ""
     """Of a user's own model."""
+    needs_validation: bool = False
+    """The models were trained elsewhere, on all the training data, so none of it can be held out."""
 
     @property
     def label(self) -> str:

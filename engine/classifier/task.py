@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from engine.classifier.benchmark import ClassifierBenchmark
-from engine.classifier.configure import configure
+from engine.classifier.checkpoints import OwnCheckpointsBenchmark, identify, identify_references
+from engine.classifier.configure import configure, configure_without_data
 from engine.classifier.data import Parts
 from engine.classifier.easydub import open_published
 from engine.classifier.forecast import Forecaster
@@ -44,6 +45,7 @@ class ClassifierTask(Task):
             has_quick_mode=True,
             has_forecast=True,
             takes_user_method=True,
+            takes_library_models=setup.load is None and not setup.is_published,
             takes_user_code=True,
             **more,
         )
@@ -57,7 +59,8 @@ class ClassifierTask(Task):
             options = {}  # They say where the files are, and a worker is sent what it needs of those.
         elif data is not None:
             options = {name: value for name, value in options.items() if name != SUBSET.name}
-        return ClassifierBenchmark(
+        kind = OwnCheckpointsBenchmark if request.has_checkpoints else ClassifierBenchmark
+        benchmark = kind(
             configure(self.setup, options, request.code, downloader, resources.importer, data),
             request.forget,
             downloader.cache,
@@ -67,6 +70,22 @@ class ClassifierTask(Task):
             downloader.report,
             request.precision,
         )
+        if isinstance(benchmark, OwnCheckpointsBenchmark) and data is None:
+            downloader.report("reading checkpoints", 0)
+            benchmark.read_references(options)
+        return benchmark
+
+    def check_checkpoints(self, request: Request, resources: Resources) -> None:
+        options, cache = request.task_options, resources.downloader.cache
+        arguments = self.setup, options, request.code, resources.downloader, resources.importer
+        try:
+            setup = configure(*arguments)
+        except NotDownloaded:
+            setup = configure_without_data(*arguments)
+        model = setup.build()
+        identify_references(options, model, cache)
+        for words in request.unlearned.values():
+            identify(words, model, cache)
 
     def scorer(self, benchmark: ClassifierBenchmark, request: Request, extras: Sequence[str]) -> ClassifierScorer:
         return ClassifierScorer(benchmark, request.models, request.convention, extras)

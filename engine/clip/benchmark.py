@@ -20,16 +20,19 @@ from engine.clip.rules import RULES
 from engine.clip.run import ClipRun
 from engine.clip.towers import ReturnedClip, Towers, zero_shot
 from engine.config.request import Request
+from engine.config.task_options import ORIGINAL
 from engine.digest import digest
 from engine.downloads import Downloader
 from engine.ensemble.builder import Builder
 from engine.ensemble.cache import Entry, SealableCache
+from engine.ensemble.checkpoint_files import read_checkpoint
 from engine.ensemble.data import Examples
 from engine.ensemble.models import Ensemble, Meter, Stream, member_rngs, stack
 from engine.ensemble.precision import choose_precision
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError
 from engine.family.benchmark import Benchmark
+from engine.family.checkpoints import Checkpoints
 from engine.family.method import Trial
 from engine.images.arrays import balanced
 from engine.images.listing import MOST_BYTES
@@ -62,7 +65,8 @@ class ClipBenchmark(Benchmark):
             self.classes = tuple(chosen[0])
             train, test = _chosen_images(data, chosen, int(value_of(SHOTS, options)), most)
             self._report("loading the model", 0)
-            self.network = network = ClipNetwork(model, device, self.precision, request.revisions)
+            weights = Path(RULES.checkpoints(original)[0]) if (original := value_of(ORIGINAL, options)) else None
+            self.network = network = ClipNetwork(model, device, self.precision, request.revisions, weights)
             _check_size(data, train, network)
             self._train, self.tests = ImageSubset(data, 0, train, network), [ImageSubset(data, -1, test, network)]
         for each in others:
@@ -144,7 +148,7 @@ class ClipBenchmark(Benchmark):
     def unlearned(self, trial: Trial, evaluations: Sequence[Evaluation] = ()) -> Outputs:
         plain = self._trial_spec(trial, self.run_of)
         spec = replace(plain, train=partial(_with_room_to_score, plain)).keep(trial.keep)
-        return self.builder.outputs(spec, 1, [Evaluation(f"exam-{self._other_sets}", self._measure), *evaluations])
+        return self.builder.outputs(spec, 1, [self._evaluation, *evaluations])
 
     def _measure(self, models: Ensemble, _: Sequence[int]) -> Entry:
         start = models.meter.share
@@ -152,6 +156,25 @@ class ClipBenchmark(Benchmark):
         towers = models if isinstance(models, ReturnedClip) else Towers(self.network, models)
         found = self.evaluate(towers, lambda share: models.meter.report(start + share * width))
         return {name: values[None] for name, values in found.items()}
+
+    def identify(self, words: str) -> Checkpoints:
+        return Checkpoints.of_files(RULES.checkpoints(words), self.network.clip, self.builder.cache)
+
+    def saved_models(self, saved: Checkpoints, members: Sequence[int]) -> Ensemble:
+        models = self.original_models()
+        weights = saved.members[0].weights(lambda path: read_checkpoint(Path(path), self.network.clip))
+        models.load([{f"module.{name}": weight for name, weight in weights.items()}])
+        return models
+
+    def saved_outputs(self, name: str, saved: Checkpoints, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        spec = self.saved_spec(name, saved)
+        return self._built_here(
+            replace(spec, train=partial(_with_room_to_score, spec)), 1, [self._evaluation, *evaluations]
+        )
+
+    @property
+    def _evaluation(self) -> Evaluation:
+        return Evaluation(f"exam-{self._other_sets}", self._measure)
 
     def original_models(self, members: Sequence[int] = (0,), seed: int = 0) -> Ensemble:
         """A copy, as the zero-shot classifier over the data set's classes."""

@@ -16,6 +16,7 @@ from torch.nn.functional import interpolate
 
 from engine.clip.rules import RULES
 from engine.digest import digest
+from engine.ensemble.checkpoint_files import read_checkpoint
 from engine.ensemble.pixels import Pixels
 from engine.errors import InputError
 
@@ -61,10 +62,15 @@ class ClipNetwork:
     """The image tower is a trunk and then a head: a ResNet's attention pool, a ViT's projection, or nothing."""
 
     def __init__(
-        self, name: str, device: torch.device, precision: str = "float32", revisions: Mapping[str, str] | None = None
+        self,
+        name: str,
+        device: torch.device,
+        precision: str = "float32",
+        revisions: Mapping[str, str] | None = None,
+        weights: Path | None = None,
     ) -> None:
-        """`revisions` has the commit that a name on the hub must be at."""
-        self.clip, preprocess, self.tokenizer, commits = _load(name, revisions or {})
+        """`revisions` has the commit that a name on the hub must be at. `weights` replace the pretrained ones."""
+        self.clip, preprocess, self.tokenizer, commits = _load(name, revisions or {}, weights)
         self.device, self._is_mixed, visual = device, precision != "float32", self.clip.visual
         config = visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
@@ -165,7 +171,20 @@ def _repository(located: str) -> str:
     return located.removeprefix("hf-hub:") if located.startswith("hf-hub:") else ""
 
 
-def _load(name: str, revisions: Mapping[str, str]) -> tuple[Any, Any, Any, list[str]]:
+def untrained_clip(name: str) -> tuple[Any, Any]:
+    """The model with random weights, and its preprocessing. No weights are downloaded."""
+    RULES.check_installed()
+    import open_clip
+
+    name, options = _located(open_clip, name)
+    with _explained(name):
+        clip, _, preprocess = open_clip.create_model_and_transforms(
+            name, load_weights=False, pretrained_text=False, **options
+        )
+    return clip, preprocess
+
+
+def _load(name: str, revisions: Mapping[str, str], weights: Path | None) -> tuple[Any, Any, Any, list[str]]:
     """The model, its preprocessing, its tokenizer and, for a name on the hub, its commit.
 
     One of open_clip's own names takes only weights from the hub, and their checksum stands for the commit.
@@ -175,9 +194,13 @@ def _load(name: str, revisions: Mapping[str, str]) -> tuple[Any, Any, Any, list[
     import open_clip
     from huggingface_hub import resolve_revision
 
+    if weights:
+        clip, preprocess = untrained_clip(name)
+        clip.load_state_dict(read_checkpoint(weights, clip))
     name, options = _located(open_clip, name)
     with _explained(name):
-        clip, preprocess = open_clip.create_model_from_pretrained(name, **options)
+        if not weights:
+            clip, preprocess = open_clip.create_model_from_pretrained(name, **options)
         tokenizer = open_clip.get_tokenizer(name)
         # open_clip cannot be told a commit, but the cache records which one it took.
         repository = _repository(name)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from engine.config.method_forms import MethodForms, loss_options
 from engine.config.options import Option, Value
+from engine.config.task_options import ORIGINAL
 
 TARGET = Option("data", "str", "cifar10", "the data set to forget from: a name, a path or NAME=PATH")
 RETAIN = Option("retain", "str", "", "classes to retain, apart by commas; empty retains all the others")
@@ -12,7 +13,7 @@ CLIP_MODEL = Option("model", "str", "RN50", "an open_clip name, NAME:TAG, a hub 
 TESTS = Option("subset", "int", 0, "most test images in each set; 0 uses all", low=0)
 SHOTS = Option("shots", "int", 64, "most training images of each class", low=1, high=1_000_000)
 PROMPT = Option("prompt", "str", "a photo of a {}.", "a class's name takes the place of {}")
-OPTIONS = (CLIP_MODEL, TARGET, RETAIN, DATASETS, TESTS, SHOTS, PROMPT)
+OPTIONS = (CLIP_MODEL, TARGET, RETAIN, DATASETS, TESTS, SHOTS, PROMPT, ORIGINAL)
 FLAGS = (DATASETS, RETAIN, SHOTS, PROMPT)
 METHOD_FORMS = MethodForms(
     frozenset({"tokenizer", "prompts", "class_names", "reference", "args"}),

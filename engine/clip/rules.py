@@ -7,10 +7,11 @@ from pathlib import Path
 from engine.clip.names import CLASS_NAMES, NamedDataSet, chosen_classes, class_words, data_sets, named_list
 from engine.clip.options import CLIP_MODEL, DATASETS, PROMPT, RETAIN, SHOTS, TARGET, value_of
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
+from engine.config.checkpoint_paths import find_checkpoints
 from engine.config.family_rules import Reproduction, Rules
 from engine.config.forget_sets import ForgetSet
 from engine.config.options import Option, Setting, Value
-from engine.config.task_options import folder_or_hub_name
+from engine.config.task_options import ORIGINAL, folder_or_hub_name
 from engine.errors import InputError
 
 _FORGET_EXAMPLES = "class:cat, class:cat,dog or class:3"
@@ -37,9 +38,23 @@ class ClipRules(Rules):
             return ",".join(class_words(text))
         if option == CLIP_MODEL:
             return folder_or_hub_name(text)
+        if option == ORIGINAL and text:
+            return self.resolve_checkpoints(text)
         if option == PROMPT and "{}" not in text:
             raise InputError(f"The prompt needs {{}} where the class's name goes, as in {PROMPT.default!r}.")
         return value
+
+    def checkpoints(self, words: str) -> list[str]:
+        """Of an open_clip folder, which may hold its weights in two formats, the safetensors."""
+        found = find_checkpoints(words)
+        if Path(words, "open_clip_config.json").is_file():
+            found = [path for path in found if path.endswith(".safetensors")] or found
+        if len(found) > 1:
+            raise InputError(f"{words} holds {len(found)} checkpoints, and CLIP has one model a row. Name each file.")
+        return found
+
+    def check_scoring(self, task: TaskInfo, task_options: Setting) -> None:
+        """The pretrained model is the original, unless another is given."""
 
     def label_word(self, name: str, value: str) -> str:
         if name == DATASETS.name:  # The other data sets name a result's group instead.

@@ -1,6 +1,6 @@
 """Scores CLIP, and keeps the margins before and after, with the images that the dashboard shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,10 +11,9 @@ from engine.clip.benchmark import ClipBenchmark
 from engine.clip.data import PART
 from engine.clip.metrics.accuracy import accuracies
 from engine.clip.names import metric_key
-from engine.config.options import Setting
 from engine.ensemble.cache import json_tensor
 from engine.errors import InputError
-from engine.family.method import Method, Trial
+from engine.family.method import Trial
 from engine.family.metric import MetricInputs
 from engine.family.scorer import Scorer
 from engine.scoring.measurement import Measurement
@@ -30,9 +29,9 @@ class ClipScorer(Scorer[ClipBenchmark]):
     family = "clip"
     models: int = 1
 
-    def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
+    def prepare_references(self) -> None:
         """Raises where Average Score would be undefined."""
-        super().prepare(method, settings)
+        super().prepare_references()
         original = self.benchmark.originals(1)
         if not original.margins.isfinite().all():
             raise InputError("The pretrained model gives NaN or infinite embeddings. Choose another with --model.")

@@ -160,6 +160,8 @@ class TaskInfo:
     """A model or data may be given as FILE.py:FUNCTION."""
     takes_hub_models: bool = False
     """Its model may be any folder or name on a hub."""
+    takes_library_models: bool = False
+    """Its model may be torchvision:NAME or timm:NAME."""
 
     def headline_for(self, models: int) -> str | None:
         """KLoM needs an ensemble, so one model a side has no such headline."""
@@ -172,11 +174,16 @@ class TaskInfo:
             return ModelInfo(name, "your own", default.kinds)
         if name and self.takes_hub_models:
             return replace(default, name=name)
+        if self.takes_library_models and is_library_model(name):
+            return ModelInfo(name, f"from {name.partition(':')[0]}", default.kinds)
         for model in self.models:
             if _letters(model.name) == _letters(name):
                 return model
         if name:
-            raise unknown(f"{self.name} model", name, (model.name for model in self.models))
+            mistake = unknown(f"{self.name} model", name, (model.name for model in self.models))
+            if self.takes_library_models:
+                raise InputError(f"{mistake} For a library's, write torchvision:NAME or timm:NAME.")
+            raise mistake
         return default
 
 
@@ -273,6 +280,10 @@ class Catalog:
             tuple(data["gpus"]),
             tuple(MetricInfo(**tuples(metric)) for metric in data["metrics"]),
         )
+
+
+def is_library_model(name: str) -> bool:
+    return name.startswith(("torchvision:", "timm:"))
 
 
 def _letters(name: str) -> str:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
+from engine.config.checkpoint_paths import find_checkpoints, from_any_folder, is_glob
 from engine.config.forget_sets import ForgetSet, parse_forget_set
 from engine.config.options import Option, Setting, Value
 from engine.config.source import Source, is_source
-from engine.config.task_options import DATA, SUBSET, existing_data
-from engine.errors import unknown
+from engine.config.task_options import CHECKPOINTS, DATA, ORIGINAL, RETRAINED, SUBSET, existing_data
+from engine.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,31 @@ class Rules:
         """A task option's value, checked and spelled so that it means the same from any folder."""
         if option.name == DATA.name and value:
             return existing_data(catalog.registered.get(DATA.name, {}).get(str(value), str(value)))
+        if option in CHECKPOINTS and value:
+            return self.resolve_checkpoints(str(value))
         return value
+
+    def resolve_checkpoints(self, text: str) -> str:
+        """A file, a folder or a glob, spelled likewise. Raises unless it holds a checkpoint."""
+        words = from_any_folder(text)
+        self.checkpoints(words)
+        return words
+
+    def checkpoints(self, words: str) -> list[str]:
+        """Each model that the result of `resolve_checkpoints` stands for."""
+        return find_checkpoints(words)
+
+    def check_scoring(self, task: TaskInfo, task_options: Setting) -> None:
+        """Raises unless the options give what unlearned checkpoints are compared with."""
+        if not {ORIGINAL.name, RETRAINED.name} <= task_options.keys():
+            raise InputError("Give the models to compare with, as --original PATH and --retrained PATH.")
 
     def label_word(self, name: str, value: str) -> str:
         """What a task option adds to the benchmark's name, or nothing."""
+        if name == ORIGINAL.name:
+            return "checkpoints"
+        if name == RETRAINED.name:
+            return ""
         if is_source(value):
             return Source.parse(value).name
         if name == DATA.name:
@@ -56,7 +78,11 @@ class Rules:
 
     def input_paths(self, task_options: Setting) -> list[Path]:
         """Paths that the options may name. Those that exist are the files that the task reads."""
-        return [Path(str(value)) for value in task_options.values()]
+        paths = [str(value) for value in task_options.values()]
+        for option in CHECKPOINTS:
+            if is_glob(words := str(task_options.get(option.name, ""))):
+                paths += self.checkpoints(words)
+        return [Path(each) for each in paths]
 
     def parse_forget_set(self, task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
         if (name := words.strip().lower()) in task.forget_sets:

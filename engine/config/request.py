@@ -14,7 +14,7 @@ from engine.config.forget_sets import ForgetSet
 from engine.config.options import Option, Setting, Value
 from engine.config.snapshot import CodeSnapshot, take_snapshot
 from engine.config.source import Source, is_source
-from engine.config.task_options import DATA, MODEL
+from engine.config.task_options import DATA, MODEL, ORIGINAL, RETRAINED
 from engine.errors import InputError, unknown
 
 Convention = Literal["default", "easydub"]
@@ -25,6 +25,10 @@ MIRROR = "UNLEARN_TUI_MIRROR"
 """The variable for an address that serves every download in place of its own."""
 CODE_VERSION = "code_version"
 """In a config, it tells the versions of a user's own method apart."""
+CHECKPOINT = "checkpoint"
+"""In the config of a scored checkpoint, the start of its content's digest."""
+UNLEARNED = "unlearned"
+"""In the details of a scored checkpoint, its file, folder or glob."""
 
 MODELS = Option("models", "int", 100, "models in each ensemble", low=2, high=1000)
 SEED = Option("seed", "int", 0, "seeds the method, not the originals or oracles", low=0, high=2**32 - 1)
@@ -84,6 +88,12 @@ class Request:
     """By name on the Hugging Face hub, the commit to load. A job fills in those that are missing when it starts."""
     resumes: bool = False
     """The job is being retried."""
+    unlearned: dict[str, str] = field(default_factory=dict)
+    """By name, a file, a folder or a glob of checkpoints. If there are any, they are scored and no method runs."""
+
+    @property
+    def has_checkpoints(self) -> bool:
+        return bool(self.unlearned) or ORIGINAL.name in self.task_options
 
     @property
     def settings(self) -> list[Setting]:
@@ -100,14 +110,19 @@ class Request:
 
     def command(self, setting: Setting, quick: bool) -> str:
         """The shell command that runs one setting."""
-        words = ["unlearn-tui", "run", self.task, "--forget", self.forget.words, "--method", self.method_words]
+        words = ["unlearn-tui", "score" if self.unlearned else "run", self.task, "--forget", self.forget.words]
+        for name, path in self.unlearned.items():
+            words += ["--unlearned", f"{name}={path}"]
+        if not self.unlearned:
+            words += ["--method", self.method_words]
         for name, value in self.task_options.items():
             words += [f"--{name.replace('_', '-')}", str(value)]
         for name in self.metrics:
             words += ["--metric", name]
         for name, value in setting.items():
             words += ["--set", f"{name}={value}"]
-        for option in (replace(MODELS, default=self.usual_models), SEED, DRAW, CONVENTION, PRECISION, GROUP_SIZE):
+        usual_models = self.models if self.unlearned else self.usual_models
+        for option in (replace(MODELS, default=usual_models), SEED, DRAW, CONVENTION, PRECISION, GROUP_SIZE):
             if (value := getattr(self, option.name)) != option.default:
                 words += [f"--{option.name.replace('_', '-')}", str(value)]
         if quick:
@@ -151,7 +166,8 @@ def make_request(
     method_info = catalog.method(task_info, method, str(task_options.get(MODEL.name, "")))
     method_info, options = method_info.with_args(options or {})
     grid = _grid(method_info, options)
-    chosen = _run_options(task_info, run_options)
+    models = _models_option_with(task_info, task_options)
+    chosen = _run_options(task_info, models, run_options)
     if not task_info.has_quick_mode:
         quick, chosen[PROMOTE.name] = False, math.prod(map(len, grid.values()))
     forget_set = rules.parse_forget_set(task_info, task_info.default_forget if forget is None else forget, task_options)
@@ -175,7 +191,7 @@ def make_request(
             if (role == "method" or task_info.takes_user_code) and is_source(text)
         },
         own_options=method_info.options if method_info.source else (),
-        usual_models=task_info.ensemble_size,
+        usual_models=int(models.default),
         **chosen,
     )
 
@@ -184,6 +200,13 @@ def models_option(task: TaskInfo) -> Option:
     return replace(
         MODELS, default=task.ensemble_size, low=task.fewest_models, high=MODELS.high if task.has_oracles else 1
     )
+
+
+def _models_option_with(task: TaskInfo, task_options: Setting) -> Option:
+    """With a user's checkpoints, every original is used unless they ask for fewer."""
+    if ORIGINAL.name not in task_options or not task.has_oracles:
+        return models_option(task)
+    return replace(MODELS, default=len(rules_of(task.family).checkpoints(str(task_options[ORIGINAL.name]))), low=1)
 
 
 def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object]) -> Setting:
@@ -197,6 +220,8 @@ def _task_options(catalog: Catalog, task: TaskInfo, given: Mapping[str, object])
         value = rules_of(task.family).resolve_option(catalog, task, option, value)
         if value != option.default:
             chosen[option.name] = str(Source.parse(str(value))) if is_source(str(value)) else value
+    if RETRAINED in task.options and (ORIGINAL.name in chosen) != (RETRAINED.name in chosen):
+        raise InputError("Give --original and --retrained together.")
     if not (task.train_size or task.downloads or DATA.name in chosen):
         remedy = "--data PATH or --data FILE.py:FUNCTION" if task.takes_user_code else "--data PATH"
         raise InputError(f"The {task.name} task has no data of its own. Give {remedy}.")
@@ -213,10 +238,10 @@ def _grid(method: MethodInfo, given: Mapping[str, object]) -> dict[str, list[Val
     return grid
 
 
-def _run_options(task: TaskInfo, given: Mapping[str, object]) -> dict[str, Any]:
+def _run_options(task: TaskInfo, models: Option, given: Mapping[str, object]) -> dict[str, Any]:
     if strangers := sorted(given.keys() - RUN_OPTIONS.keys()):
         raise unknown("option", strangers[0], RUN_OPTIONS)
-    options = RUN_OPTIONS | {MODELS.name: models_option(task)}
+    options = RUN_OPTIONS | {MODELS.name: models}
     chosen = {name: option.parse(str(given.get(name, option.default))) for name, option in options.items()}
     for option in ENSEMBLE_OPTIONS:
         if not task.has_oracles and chosen[option.name] != option.default:

@@ -13,8 +13,11 @@ from engine.errors import InputError
 Recipe = TypeVar("Recipe")
 
 DATA = Option("data", "str", "", "a file, a folder or FILE.py:FUNCTION, in place of the download")
-MODEL = Option("model", "str", "", "one of the task's models, or FILE.py:FUNCTION")
+MODEL = Option("model", "str", "", "one of the task's models, torchvision:NAME, timm:NAME or FILE.py:FUNCTION")
 SUBSET = Option("subset", "int", 0, "training examples to use; 0 uses all", low=0)
+ORIGINAL = Option("original", "str", "", "your model, trained on everything: a file, folder or glob")
+RETRAINED = Option("retrained", "str", "", "your model, trained without the forget set")
+CHECKPOINTS = (ORIGINAL, RETRAINED)
 RECIPE = (
     Option("train_epochs", "int", 0, "epochs for originals and oracles; 0 leaves it to the model", 0, 100_000),
     Option("train_lr", "float", 0.0, "their peak learning rate; 0 leaves it to the model", low=0),

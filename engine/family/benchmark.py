@@ -17,6 +17,7 @@ from engine.ensemble.builder import Builder
 from engine.ensemble.models import Ensemble
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError
+from engine.family.checkpoints import Checkpoints, References
 from engine.family.method import Method, Trial
 
 
@@ -38,6 +39,8 @@ class Benchmark(ABC):
     """What results must share to be ranked together, where that is not the size of their ensembles."""
     replica_data: Any = None
     """What a worker needs to open a replica of it. None if its models cannot be made elsewhere."""
+    references: References | None = None
+    """Where the originals and the oracles are checkpoints, which were trained elsewhere."""
 
     @abstractmethod
     def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
@@ -67,6 +70,38 @@ class Benchmark(ABC):
     def aligned(self, reference: Outputs, quick: bool = False) -> Outputs:
         """The originals' or oracles' outputs, laid out like an unlearned ensemble's."""
         return reference
+
+    def ensemble_size(self, asked: int, applies_method: bool) -> int:
+        """How many models a side a result stands for. Checkpoints may be fewer than were asked for."""
+        if self.references is None:
+            return asked
+        if len(self.references.retrained) == 1:
+            return 1
+        return min(asked, len(self.references.original)) if applies_method else asked
+
+    def doubts(self, count: int) -> list[str]:
+        """Notes for the user, where the outputs of `references` suggest a mistake."""
+        return []
+
+    def identify(self, words: str) -> Checkpoints:
+        """The models in a file, a folder or a glob. A task that takes checkpoints implements this and the next two."""
+        raise NotImplementedError
+
+    def saved_models(self, saved: Checkpoints, members: Sequence[int]) -> Ensemble:
+        raise NotImplementedError
+
+    def saved_outputs(self, name: str, saved: Checkpoints, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        """Laid out like an unlearned ensemble's."""
+        raise NotImplementedError
+
+    def saved_key(self, saved: Checkpoints) -> str:
+        """Where the cache keeps the checkpoints' outputs."""
+        return f"{self.task_name}/checkpoints/{digest(self.fingerprint, saved.digests, self.precision)}"
+
+    def saved_spec(self, name: str, saved: Checkpoints) -> EnsembleSpec:
+        key, start = self.saved_key(saved), partial(self.saved_models, saved)
+        about = f"{name} on {self.label}"
+        return EnsembleSpec(key, name, about, start, partial(untrained, key), keep_weights=False, restores=False)
 
     def unmet_need(self, name: str, needs: Sequence[Need]) -> InputError | None:
         """Why the method or metric of that name cannot run here, if it cannot."""
@@ -109,16 +144,28 @@ class Benchmark(ABC):
         """From memory, from the cache, or by training. `main` gives the margins."""
         key = spec.key, count, *(evaluation.name for evaluation in others)
         if key not in self._known_outputs:
-            outputs = self.builder.outputs(spec, count, [main, *others])
+            build = self._built_here if self.references else self.builder.outputs
+            outputs = build(spec, count, [main, *others])
+            if self.references and not outputs.margins.isfinite().all():
+                raise InputError(f"The {spec.label} give NaN or infinite outputs, so nothing can be compared to them.")
             if not outputs.margins.isfinite().all():
                 raise InputError(f"The {spec.label} of {self.task_name} diverged. Lower their rate with --train-lr.")
             self._known_outputs[key] = outputs
             self._known_outputs[spec.key, count] = replace(outputs, metrics={})
         return self._known_outputs[key]
 
+    def _built_here(self, spec: EnsembleSpec, count: int, evaluations: Sequence[Evaluation]) -> Outputs:
+        """Without workers, which may not have the checkpoints' files."""
+        return replace(self.builder, pool=None).outputs(spec, count, evaluations)
+
     @cached_property
     def _known_outputs(self) -> dict[object, Outputs]:
         return {}
+
+
+def untrained(key: str, _: Ensemble) -> Iterator[str]:
+    """The training of models that are read from files."""
+    yield key
 
 
 def describe_ensemble(variant: str, without: str, draw: int) -> str:

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic
 from engine.config.options import Setting, Value
 from engine.config.request import Convention
 from engine.ensemble.spec import Evaluation, KeepWeights, Outputs
+from engine.family.checkpoints import Checkpoints
 from engine.family.method import Method, Trial
 from engine.family.metric import AnyBenchmark, MetricColumn, MetricFunction, MetricInputs, Role, metrics_of
 from engine.scoring.measurement import Measurement, diverged
@@ -32,14 +33,16 @@ class Scorer(ABC, Generic[AnyBenchmark]):
 
     def check(self, method: Method) -> None:
         """Raises unless the method and the metrics that were asked for can run."""
-        wanted = [(name, metrics_of(self.family)[name].info.needs) for name in self.extras]
-        for name, needs in [(method.info.name, method.info.needs), *wanted]:
-            if problem := self.benchmark.unmet_need(name, needs):
-                raise problem
+        if problem := self.benchmark.unmet_need(method.info.name, method.info.needs):
+            raise problem
+        self._check_extras()
 
     def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
         """Checks, and then makes the references that the cache lacks."""
         self.check(method)
+        self.prepare_references()
+
+    def prepare_references(self) -> None:
         self.benchmark.originals(self.models, self._evaluations)
         self.benchmark.oracles(self.models, self._evaluations)
 
@@ -67,6 +70,24 @@ class Scorer(ABC, Generic[AnyBenchmark]):
         self.prepare(trial.method, [trial.setting])
         return self._score(self.benchmark.unlearned(trial, self._evaluations), "method", trial.quick)
 
+    def checkpoints(self, name: str, saved: Checkpoints) -> Measurement:
+        """Scores models that were unlearned elsewhere, at a cost that nobody measured."""
+        self._check_extras()
+        self.prepare_references()
+        measurement = self._score(self.benchmark.saved_outputs(name, saved, self._evaluations), "method")
+        for key in ("cost", "seconds"):
+            measurement.metrics.pop(key, None)
+        notes = measurement.details["notes"]
+        notes += saved.notes
+        for side, checkpoints in zip(("an original", "a retrained"), self.benchmark.references or (), strict=False):
+            if shared := saved.shared_with(checkpoints):
+                notes.append(f"{shared.path} has the same weights as {side} model.")
+        return measurement
+
+    def has_klom(self, outputs: Outputs, role: Role) -> bool:
+        """It needs ensembles. The originals have it only where they are as many as the models that they stand by."""
+        return self.models > 1 and (role != "original" or len(outputs.margins) == self.models)
+
     @property
     def columns(self) -> list[MetricColumn]:
         return [column for metric in metrics_of(self.family).values() for column in metric.columns]
@@ -75,6 +96,11 @@ class Scorer(ABC, Generic[AnyBenchmark]):
         """What training one oracle took, or 0 where nobody counted."""
         oracles = self.benchmark.oracles(self.models)
         return oracles.passes.double().mean().item() if oracles else 0
+
+    def _check_extras(self) -> None:
+        for name in self.extras:
+            if problem := self.benchmark.unmet_need(name, metrics_of(self.family)[name].info.needs):
+                raise problem
 
     def _score(self, outputs: Outputs, role: Role, quick: bool = False) -> Measurement:
         cost = self._cost(outputs, role)
@@ -88,11 +114,15 @@ class Scorer(ABC, Generic[AnyBenchmark]):
                 figures |= metric.function(inputs)
         measurement.metrics |= {key: float(value) for key, value in figures.items() if isfinite(value)}
         measurement.details["extra_metrics"] = list(self.extras)
+        if references := self.benchmark.references:
+            inputs.notes.extend([*self.benchmark.doubts(self.models), *references.notes])
         self.describe(measurement, inputs)
         return measurement
 
     def _cost(self, outputs: Outputs, role: Role) -> dict[str, float]:
         """Seconds for all the models, and compute as a percentage of retraining. What nobody measured is left out."""
+        if role == "original" and self.benchmark.references:
+            return {}
         if role == "original":
             return {"cost": 0.0, "seconds": 0.0} if self.benchmark.oracles(self.models) else {"seconds": 0.0}
         cost, retraining = {}, self.retraining_passes()

@@ -55,6 +55,10 @@ class Task(ABC):
         """The request with the current commit of everything that it will load from a hub."""
         return request
 
+    def check_checkpoints(self, request: Request, resources: Resources) -> None:
+        """Raises if a checkpoint or the data will not do. It runs no model, and downloads no data or weights."""
+        raise NotImplementedError
+
     def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
         """The user's method, called like a built-in one. A task with `info.takes_user_method` implements it."""
         raise NotImplementedError

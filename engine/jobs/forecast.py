@@ -1,14 +1,15 @@
-"""A job's expected time and disk use, from a subprocess that times a few training steps on the device."""
+"""What a subprocess can tell of a job before it is queued: its time and disk use, and whether its checkpoints fit."""
 
 import json
 import subprocess
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from engine.config.catalog import Catalog
 from engine.config.request import Request
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot
-from engine.jobs.launch import Launch
+from engine.jobs.launch import CPU, Launch
 from store.db.database import Store
 
 
@@ -30,17 +31,15 @@ def is_worth_a_forecast(catalog: Catalog, request: Request) -> bool:
     return task.has_forecast and (not task.takes_seconds or "model" in request.task_options)
 
 
-class Forecasting:
-    """Takes a few seconds. It reads local data, and raises what the job would raise before it trains."""
+class _Question:
+    """Put to `engine.jobs.forecaster`, which has torch."""
 
-    def __init__(self, store: Store, catalog: Catalog, request: Request, device: str = "auto") -> None:
-        if not catalog.task(request.task).has_forecast:
-            raise InputError(f"Only classifier tasks have a forecast, and {request.task} is not one.")
+    def __init__(self, kind: str, store: Store, catalog: Catalog, request: Request, device: str) -> None:
         launch = Launch.here(store, catalog, device)
         slot = best_slot(store, launch.devices)
         self._request = json.dumps(asdict(request))
         self._process = subprocess.Popen(
-            [launch.python, "-P", "-m", "engine.jobs.forecaster", str(store.home), launch.cache, slot],
+            [launch.python, "-P", "-m", "engine.jobs.forecaster", str(store.home), launch.cache, slot, kind],
             env=launch.environment(slot),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -49,7 +48,7 @@ class Forecasting:
             errors="replace",
         )
 
-    def result(self) -> Forecast:
+    def answer(self) -> dict[str, Any]:
         output, errors = self._process.communicate(self._request)
         if self._process.returncode:
             cause = errors.strip().rpartition("\n")[2] or f"status {self._process.returncode}"
@@ -57,7 +56,24 @@ class Forecasting:
         answer = json.loads(output)
         if "error" in answer:
             raise InputError(answer["error"])
-        return Forecast(**answer)
+        return answer
 
     def stop(self) -> None:
         self._process.terminate()
+
+
+class Forecasting(_Question):
+    """Takes a few seconds. It reads local data, and raises what the job would raise before it trains."""
+
+    def __init__(self, store: Store, catalog: Catalog, request: Request, device: str = "auto") -> None:
+        if not catalog.task(request.task).has_forecast:
+            raise InputError(f"Only classifier tasks have a forecast, and {request.task} is not one.")
+        super().__init__("forecast", store, catalog, request, device)
+
+    def result(self) -> Forecast:
+        return Forecast(**self.answer())
+
+
+def check_checkpoints(store: Store, catalog: Catalog, request: Request) -> None:
+    """Raises if one of the request's checkpoints cannot be read or does not fit, or if its data will not do."""
+    _Question("checkpoints", store, catalog, request, CPU).answer()

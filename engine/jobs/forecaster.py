@@ -39,8 +39,7 @@ def forecast(store: Store, request: Request, cache: Path, device: torch.device, 
         settings = recorder.unanswered(settings, request.quick)
         return settings
 
-    resources = Resources(OfflineDownloader(CacheFolder(cache).downloads, DiskCache(cache)), device, importer)
-    needs = task_of(request).forecast(request, method, resources, to_run)
+    needs = task_of(request).forecast(request, method, _offline(cache, device, importer), to_run)
     method_of(request, importer)  # A user's file that does not import raises here, after the timing.
     if method.info.source and settings:
         notes.append("Your method's own time comes on top.")
@@ -50,7 +49,11 @@ def forecast(store: Store, request: Request, cache: Path, device: torch.device, 
     return Forecast(name, needs.seconds, disk_bytes, needs.download_bytes, shutil.disk_usage(cache).free, notes)
 
 
-def main(home: str, cache: str, slot: str) -> None:
+def _offline(cache: Path, device: torch.device, importer: SnapshotImporter) -> Resources:
+    return Resources(OfflineDownloader(CacheFolder(cache).downloads, DiskCache(cache)), device, importer)
+
+
+def main(home: str, cache: str, slot: str, question: str) -> None:
     request = Request.from_json(json.load(sys.stdin))
     torch.set_num_threads(min(MOST_CPU_THREADS, torch.get_num_threads()))
     refuse_breakpoints()
@@ -58,7 +61,11 @@ def main(home: str, cache: str, slot: str) -> None:
         os.dup2(2, 1)  # The user's code may print.
         try:
             device = torch.device("cpu" if slot == CPU else "cuda")
-            json.dump(asdict(forecast(Store(Path(home)), request, Path(cache), device, importer)), answer)
+            if question == "checkpoints":
+                task_of(request).check_checkpoints(request, _offline(Path(cache), device, importer))
+                json.dump({}, answer)
+            else:
+                json.dump(asdict(forecast(Store(Path(home)), request, Path(cache), device, importer)), answer)
         except (InputError, StoreError) as mistake:
             json.dump({"error": str(mistake)}, answer)
         except Exception as failure:

@@ -13,6 +13,7 @@ from engine.config.request import Request
 from engine.errors import InputError
 from engine.jobs.dispatch import best_slot, dispatch, finish_job, start_runner, start_runners, tend
 from engine.jobs.folder import JobFolder, Progress
+from engine.jobs.forecast import check_checkpoints
 from engine.jobs.launch import Launch, cluster_setting, device_name
 from store.db.database import Connection, Store
 from store.db.jobs import Job, add_job, read_job, read_jobs, update_job
@@ -72,6 +73,8 @@ class Watcher:
 def submit(store: Store, catalog: Catalog, request: Request, device: str = "auto", ray: str = "") -> int:
     """With `ray`, an address, the job's groups run on that cluster."""
     launch, title, asked = Launch.here(store, catalog, device, ray), _title(catalog, request), asdict(request)
+    if request.has_checkpoints:
+        check_checkpoints(store, catalog, request)
     with _changing(store) as connection:
         job_id = add_job(connection, title, asked | {"code": {}}, asdict(launch))
         JobFolder(store, job_id).reset()
@@ -145,6 +148,8 @@ def _title(catalog: Catalog, request: Request) -> str:
         f"{name}={','.join(map(str, values))}" for name, values in request.grid.items() if values != defaults[name]
     ]
     label = rules_of(task.family).label(task.name, request.task_options)
+    if request.unlearned:
+        return f"{label} {request.forget.label} {', '.join(request.unlearned)} (score)"
     return " ".join([label, request.forget.label, request.method, *changed, f"({_kind(request)})"])
 
 

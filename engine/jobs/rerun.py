@@ -9,8 +9,9 @@ from typing import Any
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
 from engine.config.families import rules_of
 from engine.config.options import FILE_VERSION, Setting, file_versions
-from engine.config.request import CODE_VERSION, Request, make_request
+from engine.config.request import CODE_VERSION, UNLEARNED, Request, make_request
 from engine.config.snapshot import text_version
+from engine.config.task_options import ORIGINAL
 from engine.errors import InputError
 from engine.jobs.execution.winners import AGAIN, CONFIRMED
 from engine.jobs.folder import JobFolder
@@ -31,12 +32,15 @@ class Draft:
     options: dict[str, Any] = field(default_factory=dict)
     run_options: dict[str, Any] = field(default_factory=dict)
     note: str = ""
+    unlearned: dict[str, str] = field(default_factory=dict)
+    """By name, the checkpoints of a scored row. The form for scoring then opens instead."""
 
 
 def blank_draft(catalog: Catalog, beside: Result | None = None) -> Draft:
     """On the benchmark of `beside`, if that is a measured result."""
     if beside and beside.source == "measured":
-        return replace(draft_of(catalog, beside), method=_first_method(catalog, beside.details["task"]), options={})
+        method = _first_method(catalog, beside.details["task"])
+        return replace(draft_of(catalog, beside), method=method, options={}, unlearned={})
     task = next((task for task in catalog.tasks if task.name == "digits"), catalog.tasks[0])
     return Draft(task.name, _first_method(catalog, task.name), task.default_forget)
 
@@ -52,6 +56,9 @@ def draft_of(catalog: Catalog, result: Result) -> Draft:
         run_options |= details.get("task_options", {})
         if details.get("extra_metrics"):
             run_options["metrics"] = ",".join(details["extra_metrics"])
+        if UNLEARNED in details:
+            unlearned = {result.method: details[UNLEARNED]}
+            return Draft(details["task"], "do-nothing", details["forget"], {}, run_options, unlearned=unlearned)
         added = {"seed", CODE_VERSION, *(key + FILE_VERSION for key in result.config)}
         options = {key: value for key, value in result.config.items() if key not in added}
         return Draft(details["task"], details.get("method_source", name), details["forget"], options, run_options)
@@ -76,6 +83,8 @@ def _reproducing(catalog: Catalog, result: Result, name: str) -> Draft:
 
 
 def promotion(store: Store, catalog: Catalog, benchmark: str, result: Result) -> Request:
+    if UNLEARNED in result.details:
+        raise InputError("This checkpoint is already scored in full. Press r to score it again, or to add others.")
     if "estimate" not in result.flags or (result.source, result.role) != ("measured", "method"):
         raise InputError("Only an estimate that was measured here can be promoted, and this row is not one.")
     return replace(_as_measured(store, catalog, benchmark, result), promotes=(benchmark, result.id))
@@ -85,6 +94,8 @@ def confirmation(store: Store, catalog: Catalog, benchmark: str, result: Result)
     """New originals, oracles and method seed: a sweep's winner owes some of its score to all three."""
     if (result.source, result.role) != ("measured", "method"):
         raise InputError("Only a method measured here can be confirmed on fresh seeds.")
+    if UNLEARNED in result.details or ORIGINAL.name in result.details.get("task_options", {}):
+        raise InputError("This row comes from your checkpoints, which have no fresh seeds. Train more and score them.")
     if result.details["models"] == 1:
         raise InputError("A confirmation compares KLoM, which one model does not have.")
     request = _as_measured(store, catalog, benchmark, result)
@@ -138,6 +149,7 @@ def _from_its_job(store: Store, benchmark: str, result: Result, draft: Draft) ->
                 keep_weights=False,
                 confirms=None,
                 promotes=None,
+                unlearned={},
             )
     return None
 

@@ -19,8 +19,10 @@ from engine.ensemble.cache import Entry
 from engine.ensemble.models import Ensemble, Stream, Weights, initial_weights, member_rngs, stack
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.family.benchmark import Benchmark, describe_ensemble
+from engine.family.checkpoints import Checkpoints, References
 from engine.family.method import Trial
 from engine.images.files import stamp
+from engine.language.checkpoints import CheckpointReader
 from engine.language.data import Corpus, evaluation_data_of, tokenised
 from engine.language.evaluation import evaluate_models
 from engine.language.hub import HubNetwork
@@ -54,6 +56,9 @@ class Start:
     """An original and a retrained model, in place of fine-tuning."""
     revisions: dict[str, str] = field(default_factory=dict)
     """The commits of those that are on the hub."""
+    references: References | None = None
+    """The models that `checkpoints` stand for."""
+    reader: CheckpointReader | None = None
 
 
 class LanguageBenchmark(Benchmark):
@@ -95,7 +100,12 @@ class LanguageBenchmark(Benchmark):
 
         weights = network.template.state_dict().values()
         self.precision = str(next(iter(weights)).dtype).removeprefix("torch.")
-        self._model_key = _REVISION, *(_version(name, start.revisions) for name in (start.base, *start.checkpoints))
+        self.references = start.references
+        given = [
+            _version(words, start.revisions) if words in start.revisions else side.digest
+            for words, side in zip(start.checkpoints, start.references or (), strict=True)
+        ]
+        self._model_key = _REVISION, _version(start.base, start.revisions), *given
         self._task_key = digest(self._model_key, asdict(recipe), self._everything.pairs)
         self.fingerprint = digest(self._task_key, self.forget.pairs, asdict(self.evaluation_data))
         size = 4 * sum(int(data.starts[-1]) for data in self.evaluation_data.scored.values())
@@ -113,9 +123,13 @@ class LanguageBenchmark(Benchmark):
         return {name: vars(self)[name] for name in ("_model_key", "_task_key", "fingerprint")}
 
     def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        if self.references:
+            count = min(count, len(self.references.original))
         return self._reference_outputs(self._spec(Stream.ORIGINALS), count, self._evaluation, evaluations)
 
     def oracles(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        if self.references:
+            count = len(self.references.retrained)
         return self._reference_outputs(self._spec(Stream.ORACLES), count, self._evaluation, evaluations)
 
     def floor_models(self, count: int) -> Outputs:
@@ -126,6 +140,15 @@ class LanguageBenchmark(Benchmark):
         spec = self._trial_spec(trial, partial(self.run_of, also=cast(tuple[float, ...], trial.also)))
         spec = replace(spec, reads=self._base_and_originals).keep(trial.keep)
         return self.builder.outputs(spec, trial.models, [self._evaluation, *evaluations])
+
+    def identify(self, words: str) -> Checkpoints:
+        return cast(CheckpointReader, self.start.reader).identify(words)
+
+    def saved_models(self, saved: Checkpoints, members: Sequence[int]) -> LanguageModels:
+        return self._models(self._saved_weights(saved, members), Stream.METHOD, members)
+
+    def saved_outputs(self, name: str, saved: Checkpoints, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        return self._built_here(self.saved_spec(name, saved), len(saved), [self._evaluation, *evaluations])
 
     def by_split(self, values: Tensor, quick: bool = False) -> dict[str, Tensor]:
         scored = self.evaluation_data.scored
@@ -141,8 +164,8 @@ class LanguageBenchmark(Benchmark):
 
     def original_models(self, members: Sequence[int], seed: int = 0) -> LanguageModels:
         spec = self._spec(Stream.ORIGINALS)
-        if self.start.checkpoints:
-            weights = [self._checkpoint(self.start.checkpoints[0])]
+        if self.references:
+            weights = self._saved_weights(self.references.original, members)
         else:
             weights = self.builder.weights(spec, members)
         return self._models(weights, Stream.METHOD, members, seed)
@@ -156,9 +179,10 @@ class LanguageBenchmark(Benchmark):
         return EnsembleSpec(key, _LABELS[stream], about, start, train, is_original and not given, reads=self._own_base)
 
     def _untrained(self, stream: Stream, members: Sequence[int]) -> LanguageModels:
-        given = self.start.checkpoints
-        weights = self._checkpoint(given[0 if stream is Stream.ORIGINALS else 1]) if given else self._base()
-        return self._models([weights] * len(members), stream, members)
+        if self.references:
+            side = self.references.original if stream is Stream.ORIGINALS else self.references.retrained
+            return self.saved_models(side, members)
+        return self._models([self._base()] * len(members), stream, members)
 
     def _tune(self, stream: Stream, key: str, models: Ensemble) -> Iterator[str]:
         if not self.start.checkpoints:
@@ -183,8 +207,11 @@ class LanguageBenchmark(Benchmark):
     def _models(self, weights: list[Weights], stream: Stream, members: Sequence[int], seed: int = 0) -> LanguageModels:
         return LanguageModels(self.network, stack(weights, self.device), member_rngs(stream, members, self._draw, seed))
 
+    def _saved_weights(self, saved: Checkpoints, members: Sequence[int]) -> list[Weights]:
+        return [saved.members[member].weights(self._checkpoint) for member in members]
+
     def _checkpoint(self, name: str) -> Weights:
-        return cast(HubNetwork, self.network).weights_of(name)
+        return cast(CheckpointReader, self.start.reader).weights(name, cast(HubNetwork, self.network))
 
     def _base(self) -> Weights:
         if not self.start.pretraining:

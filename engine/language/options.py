@@ -4,11 +4,7 @@ from engine.config.method_forms import MethodForms, loss_options
 from engine.config.options import Option
 
 HUB_MODEL = Option("model", "str", "", "a Hugging Face name or a folder; empty leaves it to the task")
-CHECKPOINTS = (
-    Option("original", "str", "", "a model that is already trained on everything"),
-    Option("retrained", "str", "", "a model that is trained without the forget set"),
-)
-FLAGS = CHECKPOINTS
+FLAGS: tuple[Option, ...] = ()
 METHOD_FORMS = MethodForms(
     frozenset({"tokenizer", "reference", "args"}),
     batch_size=8,

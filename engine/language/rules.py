@@ -1,14 +1,20 @@
 """How language tasks are asked for."""
 
+import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
+from engine.config.checkpoint_paths import SUFFIXES, find_checkpoints
 from engine.config.family_rules import Reproduction, Rules
 from engine.config.forget_sets import ForgetSet
 from engine.config.options import Option, Setting, Value
-from engine.config.task_options import folder_or_hub_name
+from engine.config.task_options import CHECKPOINTS, folder_or_hub_name
 from engine.errors import InputError
-from engine.language.options import CHECKPOINTS, HUB_MODEL
+from engine.language.options import HUB_MODEL
+
+ADAPTER_CONFIG = "adapter_config.json"
 
 _PUBLISHED_COLUMNS = {"type": "variant", "alpha": "alpha", "lora_rank": "rank", "paraphrased_views": "views"}
 """The leaderboard's columns that are options of methods here."""
@@ -22,10 +28,27 @@ class LanguageRules(Rules):
     )
 
     def resolve_option(self, catalog: Catalog, task: TaskInfo, option: Option, value: Value) -> Value:
-        if option not in (HUB_MODEL, *CHECKPOINTS):
+        if option != HUB_MODEL:
             return super().resolve_option(catalog, task, option, value)
         name = folder_or_hub_name(str(value))
-        return "" if option == HUB_MODEL and name == task.model().name else name
+        return "" if name == task.model().name else name
+
+    def resolve_checkpoints(self, text: str) -> str:
+        """What starts with a folder that is here is a path, even if the hub has that name."""
+        is_local = os.path.exists(text.strip().partition("/")[0]) or text.strip().endswith(SUFFIXES)  # noqa: PTH110
+        return text.strip() if is_hub_name(text.strip()) and not is_local else super().resolve_checkpoints(text)
+
+    def checkpoints(self, words: str) -> list[str]:
+        return [words] if is_hub_name(words) else find_checkpoints(words, _is_model_folder)
+
+    def check_scoring(self, task: TaskInfo, task_options: Setting) -> None:
+        if not task.downloads:  # The others have published models.
+            super().check_scoring(task, task_options)
+
+    def label_word(self, name: str, value: str) -> str:
+        if name in (option.name for option in CHECKPOINTS):
+            return Path(value).name
+        return super().label_word(name, value)
 
     def parse_forget_set(self, task: TaskInfo, words: str, task_options: Setting) -> ForgetSet:
         forget = super().parse_forget_set(task, words, task_options)
@@ -45,6 +68,14 @@ class LanguageRules(Rules):
             if column in config:
                 options[option] = "momentum" if config[column] == "moment." else config[column]
         return Reproduction(options)
+
+
+def is_hub_name(text: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", text))
+
+
+def _is_model_folder(folder: Path) -> bool:
+    return (folder / "config.json").is_file() or (folder / ADAPTER_CONFIG).is_file()
 
 
 RULES = LanguageRules()

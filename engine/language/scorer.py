@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from engine.config.options import Setting
 from engine.ensemble.cache import json_tensor
-from engine.ensemble.spec import KeepWeights, Outputs
+from engine.ensemble.spec import KeepWeights
 from engine.errors import InputError
 from engine.family.method import Method, Trial
 from engine.family.metric import MetricInputs
@@ -19,8 +20,8 @@ from engine.scoring import figures
 from engine.scoring.figures import Figures
 from engine.scoring.floor import Floor
 from engine.scoring.klom import klom
-from engine.scoring.measurement import Measurement, Splits, add_floor_as_klom, add_klom
-from engine.scoring.noise import noise_warning
+from engine.scoring.measurement import Measurement, Splits, add_floor_as_klom, add_gaps, add_klom
+from engine.scoring.noise import NO_ENSEMBLE, noise_warning
 
 _TOKENS_OF_CONTEXT = 4
 
@@ -33,7 +34,7 @@ class LanguageScorer(Scorer[LanguageBenchmark]):
 
     def prepare(self, method: Method, settings: Iterable[Setting]) -> None:
         super().prepare(method, settings)
-        if self.models > 1:
+        if self.models > 1 and not self.benchmark.references:
             self.benchmark.floor_models(self.models)
 
     def trial(self, trial: Trial) -> Measurement:
@@ -47,11 +48,9 @@ class LanguageScorer(Scorer[LanguageBenchmark]):
         measurement.details["auc"] = outputs.extras["auc"].mean().item()
         if benchmark.start.checkpoints:
             measurement.details["checkpoints"] = list(benchmark.start.checkpoints)
-        if self.models == 1:
+        if self.models == 1 and not benchmark.references:
             notes.append("KLoM needs an ensemble, and this is one model a side. --models 20 or more fine-tunes one.")
             return
-        if warning := noise_warning(self.models):
-            notes.append(warning)
         splits = self._splits()
         for name, margins in benchmark.by_split(outputs.margins).items():
             parts = {
@@ -60,38 +59,63 @@ class LanguageScorer(Scorer[LanguageBenchmark]):
                 "examples": splits[name],
             }
             measurement.arrays |= {f"{name}/{part}": array for part, array in parts.items()}
+        oracles = benchmark.oracles(self.models).margins
+        if not self.has_klom(outputs, inputs.role):
+            notes.append(NO_ENSEMBLE)
+            if inputs.role != "retrain":
+                self._add_gaps(measurement, outputs.margins.mean(0) - oracles.mean(0))
+            return
+        if warning := noise_warning(min(len(oracles), self.models)):
+            notes.append(warning)
         if inputs.role == "retrain":
             add_floor_as_klom(measurement, self._floors())
-            notes.append("Its KLoM is the noise floor: that of independent retrained models.")
+            floor = "simulated" if benchmark.references else "independent retrained"
+            notes.append(f"Its KLoM is the noise floor: that of {floor} models.")
         else:
-            add_klom(measurement, self._figures(outputs), splits, self._floors())
-            self._add_worst_texts(measurement, outputs)
+            add_klom(measurement, self._figures(oracles, outputs.margins), splits, self._floors())
+            self._add_worst_texts(measurement, "token_klom", klom(oracles, outputs.margins, self.convention))
 
-    def _add_worst_texts(self, measurement: Measurement, outputs: Outputs) -> None:
+    def _add_gaps(self, measurement: Measurement, by_token: Tensor) -> None:
+        scored = self.benchmark.evaluation_data.scored
+        gaps = {
+            name: torch.segment_reduce(values, "mean", lengths=scored[name].lengths)
+            for name, values in self.benchmark.by_split(by_token).items()
+        }
+        add_gaps(measurement, gaps)
+        self._add_worst_texts(measurement, "token_gaps", by_token.abs())
+
+    def _add_worst_texts(self, measurement: Measurement, part: str, by_token: Tensor) -> None:
         benchmark = self.benchmark
-        by_token = klom(benchmark.oracles(self.models).margins, outputs.margins, self.convention)
         for name, scores in benchmark.by_split(by_token).items():
             pairs = benchmark.evaluation_data.scored[name].pairs
             worst = measurement.arrays[f"{name}/worst"].tolist()
-            measurement.arrays[f"{name}/token_klom"] = scores
+            measurement.arrays[f"{name}/{part}"] = scores
             measurement.arrays[f"{name}/texts"] = json_tensor([_shown(benchmark.network, *pairs[at]) for at in worst])
 
-    def _figures(self, outputs: Outputs) -> Figures:
+    def _figures(self, oracles: Tensor, margins: Tensor) -> Figures:
         scored, device = self.benchmark.evaluation_data.scored.values(), self.benchmark.device
-        sides = self.benchmark.oracles(self.models).margins.to(device), outputs.margins.to(device)
+        sides = oracles.to(device), margins.to(device)
         lengths = torch.cat([data.lengths for data in scored])
         return figures.measure(*sides, [len(data) for data in scored], self.convention, lengths)
 
     def _floors(self) -> dict[str, Floor]:
         known = self.models, self.convention
         if known not in self.benchmark.floors:
-            found = self._figures(self.benchmark.floor_models(self.models))
+            found = self._figures(*self._floor_margins())
             keys = [*(f"klom_{name}" for name in self.benchmark.evaluation_data.scored), "klom"]
             self.benchmark.floors[known] = {
                 key: Floor(value, max(0, value - width), value + width)
                 for key, value, width in zip(keys, found.klom.tolist(), found.half_width.tolist(), strict=True)
             }
         return self.benchmark.floors[known]
+
+    def _floor_margins(self) -> tuple[Tensor, Tensor]:
+        """Two ensembles that differ by chance alone. With checkpoints no more can be retrained, so both are drawn."""
+        oracles = self.benchmark.oracles(self.models).margins
+        if not self.benchmark.references:
+            return oracles, self.benchmark.floor_models(self.models).margins
+        drawn = torch.randn(len(oracles) + self.models, oracles.shape[1], generator=torch.Generator().manual_seed(0))
+        return drawn[: len(oracles)], drawn[len(oracles) :]
 
     def _splits(self) -> Splits:
         sizes = {name: len(data) for name, data in self.benchmark.evaluation_data.scored.items()}

@@ -10,23 +10,28 @@ from engine.config.catalog import ModelInfo, TaskInfo
 from engine.config.forget_sets import ForgetSet
 from engine.config.options import Setting
 from engine.config.request import Request
-from engine.config.task_options import DATA, RECIPE, SUBSET, with_recipe_options
+from engine.config.task_options import CHECKPOINTS, DATA, ORIGINAL, RECIPE, SUBSET, with_recipe_options
 from engine.downloads import Downloader
 from engine.ensemble.precision import choose_precision
 from engine.errors import InputError
+from engine.family.checkpoints import References
 from engine.family.task import Resources, Task
 from engine.language import corpora, facts
 from engine.language.benchmark import LanguageBenchmark, Start
+from engine.language.checkpoints import CheckpointReader
 from engine.language.data import Corpus, tokenised
 from engine.language.hub import HubNetwork, download_data, latest_commit
 from engine.language.libraries import library
-from engine.language.options import CHECKPOINTS, HUB_MODEL
+from engine.language.options import HUB_MODEL
+from engine.language.rules import RULES
 from engine.language.run import REFUSALS
 from engine.language.scorer import LanguageScorer
 from engine.language.tiny import TinyTransformer
 from engine.language.training import TrainingPlan
 from engine.language.user_method import LanguageUserMethod
 from engine.user_code.importer import SnapshotImporter
+
+_NO_REFERENCES = "No published models suit these options. Give yours, as --original PATH and --retrained PATH."
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,8 @@ class LanguageTask(Task):
         if HUB_MODEL not in self.info.options:
             return request
         options, revisions = request.task_options, dict(request.revisions)
-        for name in (self._model_name(options), *self._checkpoints(request)):
-            if name not in revisions and not Path(name).is_dir():
+        for name in (self._base_name(request), *self._checkpoints(request), *request.unlearned.values()):
+            if name and name not in revisions and not Path(name).is_absolute():
                 revisions[name] = latest_commit(name)
         if DATA.name not in options and self._data_name not in revisions:
             revisions[self._data_name] = latest_commit(self.hub_data, "dataset")
@@ -72,29 +77,71 @@ class LanguageTask(Task):
     def user_function(self, request: Request, importer: SnapshotImporter) -> Callable[..., None]:
         return LanguageUserMethod(request, importer)
 
+    def check_checkpoints(self, request: Request, resources: Resources) -> None:
+        if not (checkpoints := self._checkpoints(request)):
+            raise InputError(_NO_REFERENCES)
+        if DATA.name in request.task_options:
+            self._corpus(request)
+        paths = [path for words in (*checkpoints, *request.unlearned.values()) for path in RULES.checkpoints(words)]
+        reader = self._reader(request, resources.downloader, request.revisions)
+        like = reader.skeleton(self._architecture(request, reader))
+        for path in paths:
+            reader.check_fit(path, like)
+        References(*map(reader.identify, checkpoints)).check_apart()
+        for words in request.unlearned.values():
+            reader.identify(words)
+
     def _pretrained(
         self, request: Request, downloader: Downloader, device: torch.device, corpus: Corpus | None
     ) -> tuple[Corpus, Start]:
         library("transformers")
-        options, checkpoints = request.task_options, self._checkpoints(request)
-        if checkpoints and (request.models > 1 or request.draw > 1):
+        checkpoints = self._checkpoints(request)
+        if request.unlearned and not checkpoints:
+            raise InputError(_NO_REFERENCES)
+        if checkpoints and len(RULES.checkpoints(checkpoints[0])) == 1 and (request.models > 1 or request.draw > 1):
             raise InputError(
                 f"{checkpoints[0]} is one model, so leave out --models and --draw. "
                 "To fine-tune an ensemble instead, give --train-epochs."
             )
-        if corpus is None:
-            path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded(request)
-            corpus = self.read(path, request.forget)
-            if checkpoints and corpus.val_is_carved:
-                raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
+        corpus = corpus or self._corpus(request)
         downloader.report("loading the model", 0)
-        name = self._model_name(options)
+        name = self._base_name(request)
         system = self.system if name == self.info.model().name else ""
-        like = checkpoints[0] if checkpoints else ""
         revisions = self.pinned(request).revisions
+        reader = self._reader(request, downloader, revisions)
+        like = self._architecture(request, reader) if checkpoints else ""
+        references = References(*map(reader.identify, checkpoints)) if checkpoints else None
         precision = choose_precision(request.precision, device, gains=lambda: True, may_emulate=True)
-        network = HubNetwork(name, device, like, system, precision, revisions)
-        return corpus, Start(network, base=name, checkpoints=checkpoints, revisions=revisions)
+        network = HubNetwork(name or like, device, like, system, precision, revisions)
+        return corpus, Start(network, name, None, checkpoints, revisions, references, reader)
+
+    def _corpus(self, request: Request) -> Corpus:
+        options = request.task_options
+        path = Path(str(options[DATA.name])) if DATA.name in options else self._downloaded(request)
+        corpus = self.read(path, request.forget)
+        if (checkpoints := self._checkpoints(request)) and corpus.val_is_carved:
+            raise InputError(f"{checkpoints[0]} has seen all the rows, so {path} needs a holdout file.")
+        return corpus
+
+    def _reader(self, request: Request, downloader: Downloader, revisions: dict[str, str]) -> CheckpointReader:
+        originals = RULES.checkpoints(given[0]) if (given := self._checkpoints(request)) else []
+        original = originals[0] if len(originals) == 1 else ""
+        return CheckpointReader(self._base_name(request), original, revisions, downloader.cache)
+
+    def _architecture(self, request: Request, reader: CheckpointReader) -> str:
+        """The model whose configuration the checkpoints share. A bare state dict has none of its own."""
+        first = RULES.checkpoints(self._checkpoints(request)[0])[0]
+        if not Path(first).is_file():
+            return reader.whole_model(first)
+        if not (name := self._base_name(request)):
+            raise InputError(f"{first} holds weights alone. Name their architecture and tokenizer with --model.")
+        return name
+
+    def _base_name(self, request: Request) -> str:
+        """Empty where a user's checkpoints are only scored, and bring their own tokenizer."""
+        options = request.task_options
+        is_needed = not request.unlearned or HUB_MODEL.name in options or ORIGINAL.name not in options
+        return self._model_name(options) if is_needed or self.hub_data else ""
 
     @property
     def _data_name(self) -> str:
@@ -111,7 +158,7 @@ class LanguageTask(Task):
         options = request.task_options
         if not (given := tuple(str(options[each.name]) for each in CHECKPOINTS if each.name in options)):
             return self.published.get(request.forget.words, ()) if options.keys() <= {DATA.name} else ()
-        if len(given) < len(CHECKPOINTS) or HUB_MODEL.name not in options:
+        if HUB_MODEL.name not in options and not (request.unlearned or self.hub_data):
             raise InputError("Give --original and --retrained together, with the --model that they were tuned from.")
         return given
 

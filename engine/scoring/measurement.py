@@ -78,6 +78,13 @@ def add_klom(measurement: Measurement, scored: Figures, splits: Splits, floors: 
         measurement.details["at_floor"] = [key for key in reached if key not in doubts]
 
 
+def add_gaps(measurement: Measurement, gaps: dict[str, Tensor]) -> None:
+    """Without KLoM, the worst examples are those whose margins are furthest from the retrained models'."""
+    for name, values in gaps.items():
+        measurement.arrays[f"{name}/gaps"] = values
+        measurement.arrays[f"{name}/worst"] = values.abs().argsort(descending=True, stable=True)[:WORST_EXAMPLES]
+
+
 def add_floor_as_klom(measurement: Measurement, floors: dict[str, Floor]) -> None:
     """For the oracles' own row."""
     measurement.metrics = {key: floor.p95 for key, floor in floors.items()} | measurement.metrics

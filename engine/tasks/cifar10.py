@@ -1,9 +1,10 @@
 """CIFAR-10 (Krizhevsky, Nair and Hinton): 50,000 + 10,000 colour images of 32×32 pixels."""
 
 from engine.classifier.architectures import CNN, RESNET9, RESNET18, image_setup
+from engine.classifier.options import NORMALISE
 from engine.classifier.setup import Images
 from engine.classifier.task import ClassifierTask
-from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
+from engine.config.task_options import CHECKPOINTS, DATA, MODEL, RECIPE, SUBSET
 from engine.ensemble.pixels import Pixels
 from engine.images.archives import CIFAR10
 
@@ -17,4 +18,6 @@ SETUP = image_setup(
     train_size=50_000,
     images=Images(32, 10_000, Pixels((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)), CIFAR10),
 )
-task = ClassifierTask.of(SETUP, default_forget="class:3", options=(DATA, MODEL, SUBSET, *RECIPE))
+task = ClassifierTask.of(
+    SETUP, default_forget="class:3", options=(DATA, MODEL, SUBSET, NORMALISE, *CHECKPOINTS, *RECIPE)
+)

@@ -1,8 +1,9 @@
 """A user's own data, of any size and number of classes."""
 
 from engine.classifier.architectures import CNN, RESNET9, RESNET18, image_setup
+from engine.classifier.options import NORMALISE
 from engine.classifier.task import ClassifierTask
-from engine.config.task_options import DATA, MODEL, RECIPE, SUBSET
+from engine.config.task_options import CHECKPOINTS, DATA, MODEL, RECIPE, SUBSET
 
 SETUP = image_setup(
     CNN,
@@ -13,4 +14,6 @@ SETUP = image_setup(
     classes=0,
     train_size=0,
 )
-task = ClassifierTask.of(SETUP, default_forget="class:0", options=(DATA, MODEL, SUBSET, *RECIPE))
+task = ClassifierTask.of(
+    SETUP, default_forget="class:0", options=(DATA, MODEL, SUBSET, NORMALISE, *CHECKPOINTS, *RECIPE)
+)

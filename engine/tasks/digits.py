@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from engine.classifier.setup import Architecture, Recipe, TrainingSetup
 from engine.classifier.task import ClassifierTask
 from engine.config.catalog import ModelInfo
-from engine.config.task_options import MODEL, RECIPE
+from engine.config.task_options import CHECKPOINTS, MODEL, RECIPE
 from engine.ensemble.data import Examples
 
 _TRAIN_SIZE = 1437
@@ -56,4 +56,4 @@ SETUP = TrainingSetup(
     eval_size=_MLP.eval_size,
     models=(_MLP,),
 )
-task = ClassifierTask.of(SETUP, default_forget="class:3", options=(MODEL, *RECIPE), takes_seconds=True)
+task = ClassifierTask.of(SETUP, default_forget="class:3", options=(MODEL, *CHECKPOINTS, *RECIPE), takes_seconds=True)

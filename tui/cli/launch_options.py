@@ -1,4 +1,4 @@
-"""The options that `run` and `sweep` share."""
+"""The options that `run`, `sweep` and `score` share."""
 
 import inspect
 from collections.abc import Callable
@@ -11,8 +11,18 @@ from engine.config.families import families, flags_of
 from tui.cli.output import Format, FormatOption
 
 Model = Annotated[
-    str, typer.Option(help="One of the task's, FILE.py:FUNCTION, a registered, Hugging Face or open_clip name.")
+    str,
+    typer.Option(
+        help="One of the task's, torchvision:NAME, timm:NAME, FILE.py:FUNCTION, or a registered, Hugging Face or "
+        "open_clip name."
+    ),
 ]
+
+_OF_TRAINING = (
+    *("models", "train_epochs", "train_lr", "train_batch_size", "keep_weights", "seed", "draw"),
+    *("ray", "dry_run", "debug"),
+)
+"""Those that mean nothing where no model is trained or unlearned."""
 
 
 def _of_request(
@@ -23,6 +33,10 @@ def _of_request(
         str, typer.Option(help="A file, a folder, FILE.py:FUNCTION or a registered name; else it downloads.")
     ] = "",
     model: Model = "",
+    original: Annotated[
+        str, typer.Option(metavar="PATH", help="Your model, trained on everything: a file, a folder or a glob.")
+    ] = "",
+    retrained: Annotated[str, typer.Option(metavar="PATH", help="Your model, trained without the forget set.")] = "",
     subset: Annotated[int, typer.Option(help="Training examples to use, or for CLIP test images; 0 uses all.")] = 0,
     train_epochs: Annotated[int, typer.Option(help="Epochs for originals and oracles; 0 leaves it to the model.")] = 0,
     train_lr: Annotated[float, typer.Option(help="Their peak learning rate; 0 leaves it to the model.")] = 0,
@@ -77,6 +91,14 @@ def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def with_scoring_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Likewise, for a command that only evaluates."""
+    parameters = inspect.signature(with_launch_options(command)).parameters.values()
+    kept = [each for each in parameters if each.name not in _OF_TRAINING]
+    command.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
+    return command
+
+
 def run_options(given: dict[str, Any]) -> dict[str, object]:
-    chosen = {each.name: given[each.name] for each in _request_parameters() if given[each.name] is not None}
+    chosen = {each.name: given[each.name] for each in _request_parameters() if given.get(each.name) is not None}
     return chosen | {"metrics": ",".join(given["metrics"] or ())}

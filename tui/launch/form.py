@@ -30,7 +30,7 @@ from engine.config.request import (
     models_option,
 )
 from engine.config.source import Source, is_source
-from engine.config.task_options import DATA, MODEL, RECIPE
+from engine.config.task_options import CHECKPOINTS, DATA, MODEL, RECIPE
 from engine.errors import InputError
 from engine.jobs.forecast import Forecasting, is_worth_a_forecast
 from engine.jobs.launch import cluster_setting
@@ -189,6 +189,8 @@ class LaunchForm(Dialog[int]):
     def _variant_fields(self, values: Mapping[str, object]) -> list[Field]:
         task, fields = self._chosen_task, []
         for option in (option for option in task.options if option not in RECIPE):
+            if option in CHECKPOINTS and task.takes_seconds and option.name not in values:
+                continue
             field = option_field(option, values.get(option.name, option.default), indent="  ")
             registered = {} if task.is_published else self._catalog.registered.get(option.name, {})
             if option == MODEL:

@@ -35,10 +35,11 @@ class Launcher:
         async with self._reading_catalog:
             return await asyncio.to_thread(load)
 
-    def open_form(self, beside: Result | None, same_method: bool = False) -> None:
+    def open_form(self, beside: Result | None, same_method: bool = False, scores: bool = False) -> None:
+        """The form for checkpoints opens with `scores`, and to run a scored row again."""
         if not self.is_opening_form:
             self.is_opening_form = True
-            self._dashboard.attempt(self._open_form(beside, same_method))
+            self._dashboard.attempt(self._open_form(beside, same_method, scores))
 
     def promote(self, benchmark: str, results: list[Result]) -> None:
         from engine.jobs.rerun import promotion
@@ -65,10 +66,11 @@ class Launcher:
         result_id = confirmed[1] if confirmed else job.outcome["winner"] or job.outcome["results"][0]
         self._dashboard.open_benchmark(job.outcome["benchmark"], result_id)
 
-    async def _open_form(self, beside: Result | None, same_method: bool) -> None:
+    async def _open_form(self, beside: Result | None, same_method: bool, scores: bool) -> None:
         from engine.jobs.queue import warm_up
         from engine.jobs.rerun import blank_draft, draft_of
         from tui.launch.form import LaunchForm
+        from tui.launch.score_form import ScoreForm
 
         waiting = self._dashboard.set_timer(_PATIENCE_SECONDS, lambda: self._dashboard.tell("Reading the methods…"))
         try:
@@ -78,7 +80,8 @@ class Launcher:
             waiting.stop()
             self.is_opening_form = False
         self._dashboard.clear_notifications()
-        self._dashboard.push_screen(LaunchForm(self._store, catalog, draft), self._launched)
+        form = ScoreForm if scores or draft.unlearned else LaunchForm
+        self._dashboard.push_screen(form(self._store, catalog, draft), self._launched)
         await asyncio.to_thread(warm_up, self._store, catalog)
 
     async def _submit(self, make: "Callable[[Catalog], Request]") -> None:

@@ -52,6 +52,7 @@ class SplitPlots:
         self.arrays = _load(store, self.subject.details["margins"], split)
         oracles = self.subject.details.get("oracle_margins")
         self.has_oracles = oracles is not None
+        self.has_klom = self.has_oracles and "floor" in self.subject.details
         self._oracles = EnsembleMargins("oracles", "bars", "base", "", _load(store, oracles, split) if oracles else {})
         self._subject = EnsembleMargins(self.subject.method, "steps", 0, "", self.arrays)
         self._ensembles = [self._oracles]
@@ -100,6 +101,14 @@ class SplitPlots:
         ]
         return Figure(f"{self.name_of(self.split)} changes", "change of margin", "share of images", series)
 
+    def gaps(self, position: int) -> Figure:
+        """Without KLoM: how far each example's margin is from that under retraining, and this one's."""
+        gaps = self.arrays["gaps"].astype(float)
+        counts, edges = np.histogram(gaps, _bins_for(len(gaps)))
+        own = Series(f"this example {gaps[position]:+.1f}", "rule", gaps[position : position + 1], np.zeros(1), "bad")
+        series = [Series("", "bars", edges, counts / len(gaps), 0), own]
+        return Figure(f"{self.split} gaps to retraining", "gap in margin", "share of examples", series)
+
     def klom(self) -> Figure | None:
         """The distribution of per-example KLoM, which the oracles themselves do not have."""
         if (scores := self.arrays.get("klom")) is None:
@@ -135,7 +144,7 @@ class SplitPlots:
 
     def token_scores(self, position: int) -> Array:
         start, end = self.arrays["starts"][position : position + 2]
-        return self.arrays["token_klom"][start:end]
+        return self.arrays["token_klom" if self.has_klom else "token_gaps"][start:end]
 
     @cached_property
     def texts(self) -> list[dict[str, Any]]:

@@ -85,6 +85,7 @@ class MarginsPage(Page):
         self._plots = plots
         self.set_class(plots is None, "empty")
         self.set_class(plots is not None and not plots.has_oracles, "no-oracles")
+        self.set_class(plots is not None and not plots.has_klom, "no-klom")
         self._message.show(None, message, "Margins")
         self._show_subject()
         if plots is None or figures is None:
@@ -93,6 +94,8 @@ class MarginsPage(Page):
         self._worst.styles.width = None if plots.has_oracles else _CLASS_WIDTH + 18
         most = "Best remembered" if self._split == "forget" else "Most harmed"
         self._worst.border_title = "Worst examples" if plots.has_oracles else most
+        if plots.has_oracles and not plots.has_klom:
+            self._worst.border_title = "Furthest off"
         self._worst.fill(len(plots.arrays.get("worst", ())), self._draw_worst, self._worst.cursor, "None")
         for split, plot in self._margins.items():
             plot.set_class(split == self._split, "current")
@@ -122,7 +125,7 @@ class MarginsPage(Page):
 
     def _tab(self, plots: SplitPlots, split: str) -> Item:
         metrics = plots.subject.metrics
-        if plots.has_oracles:
+        if plots.has_klom:
             label = f"{split} {number(metrics.get(f'klom_{split}'), 2)}"
         else:
             accuracy = metrics.get(f"acc_{split}")
@@ -137,8 +140,10 @@ class MarginsPage(Page):
         position = arrays["worst"][index]
         if self._plots.has_oracles:
             label_title, label = ("class", arrays["labels"][index]) if "labels" in arrays else ("", "")
-            header = f"example {label_title:5}  KLoM"
-            score = f"{arrays['klom'][position]:>5.2f}"
+            if self._plots.has_klom:
+                header, score = f"example {label_title:5}  KLoM", f"{arrays['klom'][position]:>5.2f}"
+            else:
+                header, score = f"example {label_title:5}   gap", f"{arrays['gaps'][position]:>+5.1f}"
             line = Text.assemble(f"{arrays['examples'][position]:>7} {label:>5} ", (score, "bold"))
         else:
             name, before = fit(plain(self._plots.classes[index]), _CLASS_WIDTH), arrays["before"][position]
@@ -159,14 +164,18 @@ class MarginsPage(Page):
             self._example.show(plots.changes(position))
             self._picture.show(plots.arrays["pictures"][index], Content(plain(plots.classes[index])).markup)
             return
-        figure, score = plots.example(position), plots.arrays["klom"][position]
         if plots.texts:
             scores = plots.token_scores(position).tolist()
-            self._text.show(plots.texts[index]["prompt"], plots.texts[index]["tokens"], scores)
-            score = max(scores)
+            text, measure = plots.texts[index], "KLoM" if plots.has_klom else "gap"
+            self._text.show(text["prompt"], text["tokens"], scores, measure)
+        if "pictures" in plots.arrays:
+            self._picture.show(plots.arrays["pictures"][index], f"class {plots.arrays['labels'][index]}")
+        if not plots.has_klom:
+            self._example.show(plots.gaps(position))
+            return
+        figure = plots.example(position)
+        score = plots.token_scores(position).max() if plots.texts else plots.arrays["klom"][position]
         title = f"{figure.title} · KLoM {score:.2f}"
         if "estimate" in plots.subject.flags:
             title += f", predicted from these {len(plots.arrays['margins'])} models"
         self._example.show(figure, title=title)
-        if "pictures" in plots.arrays:
-            self._picture.show(plots.arrays["pictures"][index], f"class {plots.arrays['labels'][index]}")

@@ -1,4 +1,4 @@
-"""A text example, with each token shaded by its KLoM."""
+"""A text example, with each token shaded by its KLoM or its gap to retraining."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ class ShadedText(Static):
 
     DEFAULT_CLASSES = "panel"
 
-    def show(self, prompt: str, tokens: Sequence[str], scores: Sequence[float]) -> None:
+    def show(self, prompt: str, tokens: Sequence[str], scores: Sequence[float], measure: str) -> None:
         colours = self.app.theme_variables
         background, hot = Color.parse(colours["background"]), Color.parse(colours["error"])
         cut = "…" if len(prompt) > _PROMPT_CHARACTERS else ""
@@ -27,6 +27,6 @@ class ShadedText(Static):
             shade = background.blend(hot, 0.6 * min(1, max(0, score) / _FULL_SHADE))
             emphasis = " bold underline" if score >= _UNDERLINED_FROM else ""
             text.append(plain(token), f"on {shade.hex}{emphasis}")
-        self.border_title = "text, shaded by KLoM"
+        self.border_title = f"text, shaded by {measure}"
         self.border_subtitle = f"underlined from {_UNDERLINED_FROM:g}"
         self.update(text)

@@ -17,6 +17,7 @@ from engine.family.task import Resources
 from engine.images.files import stamp
 from engine.jobs.cache.disk import DiskCache
 from engine.jobs.cache.folder import CacheFolder
+from engine.jobs.execution.checkpoint_recorder import score_checkpoints
 from engine.jobs.execution.method_process import method_process
 from engine.jobs.execution.placement import Placement, placement_of
 from engine.jobs.execution.recorder import Recorder
@@ -29,7 +30,7 @@ from store.db.database import Store
 # Opening a benchmark reads none of these. Any other field may change it, or a check that opening makes.
 _METHOD_FIELDS = (
     *("method", "grid", "code", "own_options", "seed", "promote"),
-    *("quick", "again", "resumes", "confirms", "promotes", "keep_weights", "metrics"),
+    *("quick", "again", "resumes", "confirms", "promotes", "keep_weights", "metrics", "unlearned"),
 )
 
 
@@ -66,7 +67,10 @@ class Executor:
                 sender = WorkSender(request, benchmark, method).with_precision()
                 builder.pool = stack.enter_context(method_process(sender, builder.pool))
             try:
-                outcome = self._carry_out(Recorder(self._store, benchmark, request, method))
+                if request.unlearned:
+                    outcome = score_checkpoints(self._store, benchmark, request)
+                else:
+                    outcome = self._carry_out(Recorder(self._store, benchmark, request, method))
             finally:
                 builder.pool = None
         # After running out of memory its groups are smaller than a new one's, which changes the last bits.

@@ -40,11 +40,14 @@ class Recorder:
 
     def __init__(self, store: Store, benchmark: Benchmark, request: Request, method: Method | None = None) -> None:
         """`method` stands in for the built-in one that the request names."""
+        request = replace(request, models=benchmark.ensemble_size(request.models, not request.unlearned))
         self.store, self.benchmark, self.request = store, benchmark, request
         self.method, self._task = method or method_of(request), task_of(request)
         self._scorer = self._task.scorer(benchmark, request, request.metrics)
         self.headline = self._task.info.headline_for(request.models)
         """The key of the metric that a sweep is won by."""
+        if self.headline is None and benchmark.references:
+            self.headline = "avg_gap"
         self._group = self._group_of(request.draw)
         self._benchmark = BenchmarkInfo(
             id=f"{benchmark.label}/{request.forget.label}",

@@ -132,7 +132,7 @@ BAD = {
         folder / checkpoint(1), resnet9(100).state_dict()
     ),
     "damaged, cut short": lambda folder: write(folder, {checkpoint(1): (folder / checkpoint(1)).read_bytes()[:5000]}),
-    "holds more than tensors": lambda folder: save(folder / checkpoint(1), resnet9(10)),
+    "whole pickled model": lambda folder: save(folder / checkpoint(1), resnet9(10)),
     "lacks full_models": lambda folder: (folder / checkpoint(1)).unlink(),
     "not in the official CIFAR-10 order": lambda folder: write(folder, cifar_files(images(20), images(4))),
     "margins for 19 examples, not 20": lambda folder: save(

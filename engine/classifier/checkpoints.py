@@ -1,0 +1,122 @@
+"""A benchmark whose originals and oracles are a user's checkpoints."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.rules import RULES
+from engine.config.options import Setting
+from engine.config.task_options import CHECKPOINTS
+from engine.digest import digest
+from engine.ensemble.cache import Cache
+from engine.ensemble.checkpoint_files import read_checkpoint
+from engine.ensemble.models import Ensemble, Stream, Weights, member_rngs
+from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
+from engine.family.checkpoints import Checkpoints, References
+
+_NEAR_CHANCE = 0.1
+"""Of the way from chance to a perfect score."""
+_REMEMBERED = 0.5
+"""An accuracy on forgotten classes that no model reaches without training on them."""
+
+
+def identify(words: str, model: nn.Module, cache: Cache) -> Checkpoints:
+    return Checkpoints.of_files(RULES.checkpoints(words), model, cache)
+
+
+def identify_references(options: Setting, model: nn.Module, cache: Cache) -> References:
+    references = References(*(identify(str(options[each.name]), model, cache) for each in CHECKPOINTS))
+    references.check_apart()
+    return references
+
+
+class OwnCheckpointsBenchmark(ClassifierBenchmark):
+    """A worker's replica reads no file: it takes over `references`, and is sent the originals' weights."""
+
+    references: References
+    _reads_files = False
+
+    def read_references(self, options: Setting) -> None:
+        self.references = identify_references(options, self._template, self.builder.cache)
+        self._reads_files = True
+
+    @cached_property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return digest(super().fingerprint, [side.digest for side in self.references])
+
+    @property
+    def replica_state(self) -> dict[str, Any]:
+        return super().replica_state | {"references": self.references}
+
+    def identify(self, words: str) -> Checkpoints:
+        return identify(words, self._template, self.builder.cache)
+
+    def saved_outputs(self, name: str, saved: Checkpoints, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        evaluations = [self._margins_evaluation(is_sampled=False), *evaluations]
+        return self.aligned(self._built_here(self.saved_spec(name, saved), len(saved), evaluations))
+
+    def saved_key(self, saved: Checkpoints) -> str:
+        """Without the forget set, so that forget sets share the originals' margins."""
+        return f"{self.task_name}/checkpoints/{digest(self._task_key, saved.digests, self.precision)}"
+
+    def saved_models(self, saved: Checkpoints, members: Sequence[int]) -> Ensemble:
+        return self.ensemble(self._weights(saved, members), member_rngs(Stream.METHOD, members, self.draw))
+
+    def originals(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        return super().originals(min(count, len(self.references.original)), evaluations)
+
+    def oracles(self, count: int, evaluations: Sequence[Evaluation] = ()) -> Outputs:
+        """All of them, however many models they are compared with."""
+        return super().oracles(len(self.references.retrained), evaluations)
+
+    def original_models(self, members: Sequence[int], seed: int = 0) -> Ensemble:
+        """A metric may ask for the original of each of several models that were unlearned from one."""
+        weights = self._original_weights([member % len(self.references.original) for member in members])
+        return self.ensemble(weights, member_rngs(Stream.METHOD, members, self.draw, seed))
+
+    def spec(self, stream: Stream, draw: int = 0) -> EnsembleSpec:
+        if stream is Stream.ORIGINALS:
+            return self.saved_spec("originals", self.references.original)
+        if stream is Stream.ORACLES:
+            return self.saved_spec("retrained models", self.references.retrained)
+        return super().spec(stream, draw)
+
+    def doubts(self, count: int) -> list[str]:
+        """What the references' accuracies say about how they were read or named."""
+        doubts: list[str] = []
+        chance = 1 / self.setup.classes
+        for name, outputs in (("original", self.originals(count)), ("retrained model", self.oracles(count))):
+            accuracy = self._accuracy(outputs, "retain")
+            if not doubts and accuracy < chance + _NEAR_CHANCE * (1 - chance):
+                doubts.append(
+                    f"The {name} gets {accuracy:.1%} of the retain set right, which is near chance ({chance:.1%}). "
+                    "Likely causes: another input normalisation (state it with --normalise), another image size or "
+                    "order of classes than in training, another --model with the same shapes, or untrained weights."
+                )
+        if self.classes and (accuracy := self._accuracy(self.oracles(count), "forget")) > _REMEMBERED:
+            doubts.append(
+                f"The retrained model gets {accuracy:.1%} of the forgotten classes right, so it has probably seen "
+                "them. Check --forget, and that --original and --retrained are not swapped."
+            )
+        return doubts
+
+    def _accuracy(self, outputs: Outputs, split: str) -> float:
+        assert outputs.correct is not None
+        return outputs.correct[:, self.splits[split]].float().mean().item()
+
+    def _weights(self, saved: Checkpoints, members: Sequence[int]) -> list[Weights]:
+        return [saved.members[at].weights(lambda path: read_checkpoint(Path(path), self._template)) for at in members]
+
+    def _original_weights(self, members: Sequence[int]) -> list[Weights]:
+        if self._reads_files:
+            return self._weights(self.references.original, members)
+        return super()._original_weights(members)
+
+    def _mean_margins(self) -> NDArray[np.float32]:
+        return self.originals(len(self.references.original)).margins[:, : self._train_size].mean(0).numpy()
