@@ -1,11 +1,10 @@
 """Finds the model families. Any folder of the engine that has a `rules.py` is one."""
 
 from functools import cache
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
+from engine.config.family_modules import module_of
 from engine.config.options import Option
 
 if TYPE_CHECKING:
@@ -15,11 +14,6 @@ if TYPE_CHECKING:
 @cache
 def families() -> tuple[str, ...]:
     return tuple(sorted(path.parent.name for path in Path(__file__).parents[1].glob("*/rules.py")))
-
-
-def module_of(family: str, name: str) -> ModuleType:
-    """By a relative name, because `unlearn_tui` loads the engine under another one."""
-    return import_module(f"...{family}.{name}", __name__)
 
 
 def rules_of(family: str) -> "Rules":

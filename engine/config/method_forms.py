@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from engine.config.argument_roles import MAIN_ROLES, SUPPLIED, Signature
-from engine.config.families import module_of
+from engine.config.family_modules import module_of
 from engine.config.options import Option
 from engine.errors import InputError
 
