@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from engine.config.argument_roles import SUPPLIED, read_signature
 from engine.config.snapshot import CodeSnapshot
+from engine.config.source import parsed
 
 GIVEN_ARGS = (*SUPPLIED, "num_classes", "batch_size")
 """The attributes of `args` that need no --set."""
@@ -57,5 +58,5 @@ def _reached(snapshot: CodeSnapshot) -> list[ast.AST]:
 @lru_cache(maxsize=256)
 def _definitions(text: str) -> dict[str, list[ast.AST]]:
     """The nodes of each function and class. Cached, because the launch form asks at each keystroke."""
-    body = ast.parse(text).body
+    body = parsed(text).body
     return {node.name: list(ast.walk(node)) for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}

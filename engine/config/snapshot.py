@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config.saved_function import read_saved
-from engine.config.source import Source, read_python
+from engine.config.source import Source, parsed, read_python
 from engine.config.syntax import syntax_digest
 from engine.digest import digest
 from engine.errors import InputError
@@ -46,7 +46,7 @@ class CodeSnapshot:
         return Source(Path(self.modules[self.entry].path), self.function)
 
     def definition(self) -> ast.FunctionDef | ast.ClassDef:
-        return self.source.definition(ast.parse(self.modules[self.entry].text))
+        return self.source.definition(parsed(self.modules[self.entry].text))
 
     def imports(self) -> set[str]:
         """Every name that its modules import by an absolute name."""
@@ -179,7 +179,7 @@ def _namespace(folder: Path, name: str) -> Path | None:
 
 def _imports(tree: ast.Module, package: str, folder: Path) -> Iterator[str]:
     """Every name that might be a module, inside functions too."""
-    for node in ast.walk(tree):
+    for node in _importing_nodes(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -192,6 +192,11 @@ def _imports(tree: ast.Module, package: str, folder: Path) -> Iterator[str]:
                 yield _dotted(package, argument.value[1:]) if argument.value.startswith(".") else argument.value
             else:
                 yield from (_dotted(package, file.stem) for file in folder.glob("[!_]*.py"))
+
+
+@lru_cache(maxsize=512)
+def _importing_nodes(tree: ast.Module) -> list[ast.AST]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom | ast.Call)]
 
 
 def _is_import_module(function: ast.expr) -> bool:

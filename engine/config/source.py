@@ -4,6 +4,7 @@ import ast
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -55,8 +56,14 @@ def read_python(path: Path) -> tuple[str, ast.Module]:
         raise InputError(f"{path} is over {_LARGEST_FILE >> 20} MB, the limit for a Python file.")
     try:
         text = decode_source(path.read_bytes())
-        return text, ast.parse(text, path)
+        return text, parsed(text)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno or 1}: {error.msg}.") from None
     except ValueError as error:
         raise InputError(f"Cannot read {path} as Python: {error}.") from None
+
+
+@lru_cache(maxsize=512)
+def parsed(text: str) -> ast.Module:
+    """Cached, because the launch form reads a method's files at each keystroke. So nothing may change the tree."""
+    return ast.parse(text)

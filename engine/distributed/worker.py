@@ -75,6 +75,7 @@ def serve(job: Connection, device: torch.device, loads_method: bool = False) -> 
 
     with SnapshotImporter() as importer:
         worker = Worker(job.recv_bytes(), device, importer)
+        torch.cuda.empty_cache()  # Opening may have loaded a large model, and the job may still train its own.
         job.send(worker.method.info.name if loads_method else "")
         while item := _next_item(job):
             job.send(worker.carry_out(item, report))

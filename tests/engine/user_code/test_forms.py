@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from engine.config.request import make_request
 from engine.errors import InputError
 from engine.jobs.rerun import draft_of
 from tests.engine.classifier.kit import CATALOG, DIGITS, run_here, write
+from tui.cli import app, evaluate
 
 SMALL = {"models": 2, "train_epochs": 3}
 KIT = """
@@ -101,6 +103,14 @@ def test_reading_the_validation_loader_of_a_dict_is_noted(store):
 def test_an_attribute_that_is_not_set_is_named_with_the_others_that_are_read(store):
     with pytest.raises(InputError, match=r"args\.rate, .* --set rate=VALUE\.\nIts code may also read ascend\.$"):
         run_here(store, "digits", PUSH, options={"schedule": "1"}, **SMALL)
+
+
+def test_run_takes_a_list_for_args_as_text(monkeypatch):
+    launched = []
+    monkeypatch.setattr(evaluate, "_catalog", lambda: CATALOG)
+    monkeypatch.setattr(evaluate, "_launch", lambda request, *_, **__: launched.append(request))
+    CliRunner().invoke(app, ["run", "digits", "--method", PUSH, "--set", "schedule=91,136"], catch_exceptions=False)
+    assert launched[0].grid["schedule"] == ["'91,136'"]
 
 
 def test_args_are_swept_like_any_option():

@@ -42,8 +42,8 @@ def applying(task, forget, **options):
     return benchmark.originals(1), apply
 
 
-def on_text(folder, data):
-    return applying("text", None, data=str(data), model=folder, original=folder, retrained=folder)
+def on_text(folder, data, **options):
+    return applying("text", None, data=str(data), model=folder, original=folder, retrained=folder, **options)
 
 
 @pytest.fixture
@@ -69,6 +69,13 @@ def test_a_loss_trains_as_the_built_in_method_of_that_loss_does(llama):
     own, built_in = apply("difference", weight=0, **setting), apply("gradient-ascent", **setting)
     torch.testing.assert_close(own.margins, built_in.margins, atol=2e-3, rtol=0)
     assert (own.margins - original.margins).abs().max() > 0.5 and own.passes > built_in.passes
+
+
+def test_a_large_model_in_bfloat16_is_trained_with_a_loss(model_folders, data, monkeypatch):
+    monkeypatch.setattr("engine.language.hub._CHECKPOINTED_FROM", 0)
+    original, apply = on_text(model_folders["llama"], data, precision="bfloat16")
+    assert apply("nothing").margins.equal(original.margins)
+    assert (apply("difference", lr=1e-3).margins - original.margins)[0, :5].mean() < -0.5
 
 
 def test_adapters_are_scored_as_their_merged_weights_are(llama):
