@@ -131,10 +131,13 @@ def _roles(function: str, names: list[str], defaults: dict[str, ast.expr], first
     wanted = MAIN_ROLES[:1] if "loaders" in told.values() else MAIN_ROLES
     left = [role for role in wanted if role not in told.values()]
     untold = [name for name, role in told.items() if role is None]
-    option = next((name for name in first if constants.get(name) is not None), None)
-    if option and untold and len(untold) < len(left):
-        raise InputError(f"{function} has the option {option} in the place of the model or a loader. {_REMEDY}")
-    told |= zip(untold, left, strict=False)
+    by_order = dict(zip(untold, left, strict=False))
+    unclear = [name for name, role in by_order.items() if role != "model"]
+    if unclear and len(untold) < len(left):
+        if option := next((name for name in first if constants.get(name) is not None), None):
+            raise InputError(f"{function} has the option {option} in the place of the model or a loader. {_REMEDY}")
+        raise InputError(f"{function} takes one set, and the name {unclear[0]} does not tell which. {_REMEDY}")
+    told |= by_order
     return {name: role for name, role in told.items() if role}
 
 

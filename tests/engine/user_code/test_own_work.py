@@ -214,6 +214,7 @@ def f(model, forget, retain):
         ("def forget(a, b, c): pass", "mine.py:forgett", "Did you mean forget"),
         ("x = 1\ndef f(:", "mine.py:f", r"mine\.py, line 2"),
         ("def f(model): pass", "mine.py:f", "forget_loader, retain_loader"),
+        ("def f(model, loader): pass", "mine.py:f", "the name loader does not tell which"),
         ("def f(a, b, c, lr): pass", "mine.py:f", "lr has none"),
         ("def f(a, b, c): return 0.5", "mine.py:f", "returned a float"),
         ("def f(a, b, c): return a[:1]", "mine.py:f", r"logits of shape \(2, 10\) here, not \(2, 64\)"),
