@@ -16,6 +16,10 @@ class JobNotDone(InputError):
         self.job_id, self.log = job_id, log
 
 
+class Misfit(InputError):
+    """Weights that are not those of the model."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     names = sorted(known)
     if nearest := get_close_matches(name.lower(), names, cutoff=0.5):

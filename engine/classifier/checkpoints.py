@@ -18,6 +18,7 @@ from engine.ensemble.cache import Cache
 from engine.ensemble.checkpoint_files import read_checkpoint
 from engine.ensemble.models import Ensemble, Stream, Weights, member_rngs
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
+from engine.errors import InputError, Misfit
 from engine.family.checkpoints import Checkpoints, References
 
 _NEAR_CHANCE = 0.1
@@ -27,7 +28,12 @@ _REMEMBERED = 0.5
 
 
 def identify(words: str, model: nn.Module, cache: Cache) -> Checkpoints:
-    return Checkpoints.of_files(RULES.checkpoints(words), model, cache)
+    try:
+        return Checkpoints.of_files(RULES.checkpoints(words), model, cache)
+    except Misfit as misfit:
+        raise InputError(
+            f"{misfit}\nName its architecture with --model, as torchvision:NAME, timm:NAME or FILE.py:FUNCTION."
+        ) from None
 
 
 def identify_references(options: Setting, model: nn.Module, cache: Cache) -> References:

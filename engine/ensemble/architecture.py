@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from engine.errors import InputError
+from engine.errors import InputError, Misfit
 
 BATCH_NORM = nn.modules.batchnorm._BatchNorm
 BATCH_COUNT = "num_batches_tracked"
@@ -96,12 +96,12 @@ def fitting_weights(model: nn.Module, saved: Mapping[Any, Any], what: str) -> di
 def check_fits(expected: Mapping[str, Tensor], weights: Mapping[str, Tensor], what: str) -> None:
     for name, tensor in expected.items():
         if name not in weights:
-            raise InputError(f"{what} does not fit this task's model: it lacks {name}.")
+            raise Misfit(f"{what} does not fit this task's model: it lacks {name}.")
         if weights[name].shape != tensor.shape:
             shapes = f"{tuple(weights[name].shape)}, not {tuple(tensor.shape)}"
-            raise InputError(f"{what} does not fit this task's model: {name} has shape {shapes}.")
+            raise Misfit(f"{what} does not fit this task's model: {name} has shape {shapes}.")
     for name in sorted(weights.keys() - expected.keys()):
-        raise InputError(f"{what} does not fit this task's model, which has no {name}.")
+        raise Misfit(f"{what} does not fit this task's model, which has no {name}.")
 
 
 def tensors_in(saved: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Tensor]]:

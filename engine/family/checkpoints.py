@@ -70,7 +70,7 @@ class Checkpoints:
         def content(path: Path) -> str:
             return weights_digest(read_checkpoint(path, model).items())
 
-        layout = repr([(name, each.shape, each.dtype) for name, each in model.state_dict().items()])
+        layout = layout_of(model)
         return cls.distinct([Checkpoint.at(path, content, cache, layout) for path in paths])
 
     def __len__(self) -> int:
@@ -87,6 +87,11 @@ class Checkpoints:
 
     def shared_with(self, other: "Checkpoints") -> Checkpoint | None:
         return next((each for each in self.members if each.digest in other.digests), None)
+
+
+def layout_of(model: nn.Module) -> str:
+    """What decides how a file is read for this model."""
+    return repr([(name, each.shape, each.dtype) for name, each in model.state_dict().items()])
 
 
 class References(NamedTuple):

@@ -1,9 +1,9 @@
 """A user's language models: Hugging Face folders or names, peft adapters, and state dicts."""
 
 import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from engine.ensemble.cache import Cache
 from engine.ensemble.checkpoint_files import read_checkpoint, read_saved, weights_digest
 from engine.ensemble.models import Weights
 from engine.errors import InputError
-from engine.family.checkpoints import Checkpoint, Checkpoints
+from engine.family.checkpoints import Checkpoint, Checkpoints, layout_of
 from engine.language.hub import HubNetwork, explained, latest_commit
 from engine.language.libraries import library
 from engine.language.rules import ADAPTER_CONFIG, RULES, is_hub_name
@@ -27,18 +27,27 @@ _ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 class CheckpointReader:
-    """Finds out what each path holds. `model` and `original` are the request's, and may be an adapter's base."""
+    """Finds out what each path holds. `model` and `originals` are the request's, and may be an adapter's base."""
 
-    def __init__(self, model: str, original: str, revisions: Mapping[str, str], cache: Cache) -> None:
-        self._known = [name for name in (original, model) if name]
-        self._revisions, self._cache = revisions, cache
+    def __init__(self, model: str, originals: Sequence[str], revisions: Mapping[str, str], cache: Cache) -> None:
+        self._model, self._originals, self._revisions, self._cache = model, originals, revisions, cache
+
+    @cached_property
+    def architecture(self) -> str:
+        """The model whose configuration the checkpoints share. A bare state dict has none of its own."""
+        first = self._originals[0]
+        if not Path(first).is_file():
+            return self._whole_model(first)
+        if not self._model:
+            raise InputError(f"{first} holds weights alone. Name their architecture and tokenizer with --model.")
+        return self._model
 
     def identify(self, words: str) -> Checkpoints:
         """In order of content, so that the files' names change nothing."""
         found = Checkpoints.distinct([self._checkpoint(path) for path in RULES.checkpoints(words)])
         return Checkpoints(tuple(sorted(found.members, key=lambda each: each.digest)), found.notes)
 
-    def whole_model(self, path: str) -> str:
+    def _whole_model(self, path: str) -> str:
         """The model itself, or the one under its adapters."""
         seen = [path]
         while _is_adapter(seen[-1]):
@@ -48,22 +57,29 @@ class CheckpointReader:
         return seen[-1]
 
     def weights(self, path: str, network: HubNetwork) -> Weights:
-        if os.path.isfile(path):  # noqa: PTH113
+        if Path(path).is_file():
             weights = read_checkpoint(Path(path), network.template)
         elif _is_adapter(path):
             weights = _merged(path, network.template, self.weights(self._base_of(path), network))
         else:
             weights = network.weights_of(path)
-        first_names: dict[int, str] = {}
-        for name, each in network.template.state_dict(keep_vars=True).items():
-            first = first_names.setdefault(id(each), name)
-            if first != name and not torch.equal(weights[name], weights[first]):
-                raise InputError(f"In {path}, {name} differs from {first}, but the original model ties the two.")
+        _check_ties(weights, _ties(network.template), path)
         return weights
 
-    def skeleton(self, path: str) -> Any:
+    def check_fit(self, path: str) -> None:
+        """No model is built in memory. A state dict is checked when it is identified."""
+        if not Path(path).is_file():
+            check_fits(self._expected.state_dict(), self._skeleton(path).state_dict(), path)
+        if _is_adapter(path):
+            _check_adapter(path, self._expected)
+
+    @cached_property
+    def _expected(self) -> Any:
+        return self._skeleton(self.architecture)
+
+    def _skeleton(self, path: str) -> Any:
         """The model's modules and shapes, without weights."""
-        name, transformers = self.whole_model(path), library("transformers")
+        name, transformers = self._whole_model(path), library("transformers")
         with explained(name, "model"):
             config = transformers.AutoConfig.from_pretrained(
                 name, revision=self._revisions.get(name), trust_remote_code=False
@@ -71,22 +87,29 @@ class CheckpointReader:
             with torch.device("meta"):
                 return transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False)
 
-    def check_fit(self, path: str, like: Any) -> None:
-        """Against a skeleton. No model is built in memory."""
-        if os.path.isfile(path):  # noqa: PTH113
-            read_checkpoint(Path(path), like)
-            return
-        check_fits(like.state_dict(), self.skeleton(path).state_dict(), path)
-        if _is_adapter(path):
-            _check_adapter(path, like)
+    def _content(self, path: Path) -> str:
+        """The same for a folder and a state dict of one model, though only the second repeats tied weights."""
+        ties, tied = _ties(self._expected), {}
+
+        def once_each(tensors: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+            for name, tensor in tensors:
+                if name in ties or name in ties.values():
+                    tied[name] = tensor
+                if name not in ties:
+                    yield name, tensor
+
+        tensors = read_checkpoint(path, self._expected).items() if path.is_file() else _tensors(path)
+        content = weights_digest(once_each(tensors))
+        _check_ties(tied, ties, str(path))
+        return content
 
     def _checkpoint(self, path: str) -> Checkpoint:
         if is_hub_name(path):
             return Checkpoint(path, digest(path, self._revisions.get(path) or latest_commit(path)))
-        own = Checkpoint.at(path, lambda place: weights_digest(_tensors(place)), self._cache, "language")
+        own = Checkpoint.at(path, self._content, self._cache, layout_of(self._expected))
         if not _is_adapter(path):
             return own
-        self.whole_model(path)
+        self._whole_model(path)  # It raises where adapters name each other.
         config = _adapter_config(path)
         scaling = [config.get(key) for key in ("lora_alpha", "alpha_pattern", "use_rslora")]
         return Checkpoint(path, digest(own.digest, scaling, self._checkpoint(self._base_of(path)).digest), own.stamp)
@@ -94,7 +117,8 @@ class CheckpointReader:
     def _base_of(self, adapter: str) -> str:
         """The model that it names. That name is often a path from another folder, or on another machine."""
         named = str(_adapter_config(adapter).get("base_model_name_or_path") or "")
-        others = [name for name in self._known if name != adapter]
+        known = [*self._originals, self._model] if len(self._originals) == 1 else [self._model]
+        others = [name for name in known if name and name != adapter]
         if named in others:
             return named
         for folder in Path(adapter).parents if named else ():
@@ -109,6 +133,19 @@ class CheckpointReader:
                 f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
             )
         return named
+
+
+def _ties(model: Any) -> dict[str, str]:
+    """For each later name of a tied weight, its first."""
+    first_names: dict[int, str] = {}
+    names = {name: first_names.setdefault(id(each), name) for name, each in model.state_dict(keep_vars=True).items()}
+    return {name: first for name, first in names.items() if name != first}
+
+
+def _check_ties(weights: Weights, ties: dict[str, str], path: str) -> None:
+    for name, first in ties.items():
+        if name in weights and first in weights and not torch.equal(weights[name], weights[first]):
+            raise InputError(f"In {path}, {name} differs from {first}, but the original model ties the two.")
 
 
 def _is_adapter(path: str) -> bool:
@@ -128,7 +165,7 @@ def _adapter_config(path: str) -> dict[str, Any]:
 def _tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
     """One at a time where the format allows, so that a large model is never whole in memory."""
     patterns = _ADAPTER_FILES if _is_adapter(str(path)) else _WEIGHT_FILES
-    files = [path] if path.is_file() else sorted(path.glob(patterns[0])) or sorted(path.glob(patterns[1]))
+    files = sorted(path.glob(patterns[0])) or sorted(path.glob(patterns[1]))
     if not files:
         raise InputError(f"{path} has no weights ({' or '.join(patterns)}). Save the model with save_pretrained.")
     for file in files:

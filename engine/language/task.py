@@ -84,9 +84,8 @@ class LanguageTask(Task):
             self._corpus(request)
         paths = [path for words in (*checkpoints, *request.unlearned.values()) for path in RULES.checkpoints(words)]
         reader = self._reader(request, resources.downloader, request.revisions)
-        like = reader.skeleton(self._architecture(request, reader))
         for path in paths:
-            reader.check_fit(path, like)
+            reader.check_fit(path)
         References(*map(reader.identify, checkpoints)).check_apart()
         for words in request.unlearned.values():
             reader.identify(words)
@@ -109,7 +108,7 @@ class LanguageTask(Task):
         system = self.system if name == self.info.model().name else ""
         revisions = self.pinned(request).revisions
         reader = self._reader(request, downloader, revisions)
-        like = self._architecture(request, reader) if checkpoints else ""
+        like = reader.architecture if checkpoints else ""
         references = References(*map(reader.identify, checkpoints)) if checkpoints else None
         precision = choose_precision(request.precision, device, gains=lambda: True, may_emulate=True)
         network = HubNetwork(name or like, device, like, system, precision, revisions)
@@ -125,17 +124,7 @@ class LanguageTask(Task):
 
     def _reader(self, request: Request, downloader: Downloader, revisions: dict[str, str]) -> CheckpointReader:
         originals = RULES.checkpoints(given[0]) if (given := self._checkpoints(request)) else []
-        original = originals[0] if len(originals) == 1 else ""
-        return CheckpointReader(self._base_name(request), original, revisions, downloader.cache)
-
-    def _architecture(self, request: Request, reader: CheckpointReader) -> str:
-        """The model whose configuration the checkpoints share. A bare state dict has none of its own."""
-        first = RULES.checkpoints(self._checkpoints(request)[0])[0]
-        if not Path(first).is_file():
-            return reader.whole_model(first)
-        if not (name := self._base_name(request)):
-            raise InputError(f"{first} holds weights alone. Name their architecture and tokenizer with --model.")
-        return name
+        return CheckpointReader(self._base_name(request), originals, revisions, downloader.cache)
 
     def _base_name(self, request: Request) -> str:
         """Empty where a user's checkpoints are only scored, and bring their own tokenizer."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.suggester import SuggestFromList
@@ -40,7 +39,7 @@ from engine.scoring.noise import noise_warning
 from store.db.database import Store
 from store.errors import StoreError
 from tui.dialogs.base import Dialog, text_input
-from tui.dialogs.fields import Field, Section, option_field
+from tui.dialogs.fields import LAUNCH_KEYS, Field, Section, option_field
 from tui.dialogs.picker import Choice
 from tui.dialogs.selector import Selector
 from tui.formatting.forecast import forecast_text
@@ -59,11 +58,7 @@ _MODES = (
 class LaunchForm(Dialog[int]):
     DEFAULT_CSS = "#forecast { height: auto; max-height: 2; padding: 0 1; display: none; }"
     AUTO_FOCUS = ""
-    BINDINGS = [
-        Binding("enter", "launch", priority=True),
-        Binding("down", "app.focus_next", priority=True),
-        Binding("up", "app.focus_previous", priority=True),
-    ]
+    BINDINGS = [*LAUNCH_KEYS]
 
     def __init__(self, store: Store, catalog: Catalog, draft: Draft) -> None:
         super().__init__("New evaluation", "↑↓ field · ←→ or space choose · enter launch · esc close")

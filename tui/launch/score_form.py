@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Input, Static
@@ -22,7 +21,7 @@ from engine.jobs.rerun import Draft
 from store.db.database import Store
 from store.errors import StoreError
 from tui.dialogs.base import Dialog, text_input
-from tui.dialogs.fields import Field, Section, option_field
+from tui.dialogs.fields import LAUNCH_KEYS, Field, Section, option_field
 from tui.dialogs.picker import Choice
 from tui.dialogs.selector import Selector
 from tui.formatting.text import counted, plain, plain_lines
@@ -34,11 +33,7 @@ class ScoreForm(Dialog[int]):
     """Asks for a task, its options with the original and retrained models, and any number of unlearned ones."""
 
     AUTO_FOCUS = ""
-    BINDINGS = [
-        Binding("enter", "launch", priority=True),
-        Binding("down", "app.focus_next", priority=True),
-        Binding("up", "app.focus_previous", priority=True),
-    ]
+    BINDINGS = [*LAUNCH_KEYS]
 
     def __init__(self, store: Store, catalog: Catalog, draft: Draft) -> None:
         super().__init__("Score checkpoints", "↑↓ field · ←→ or space choose · enter score · esc close")

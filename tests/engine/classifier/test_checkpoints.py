@@ -1,5 +1,6 @@
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,6 +140,26 @@ def test_methods_run_on_checkpoints_and_join_their_table(store):
     assert outcome["winner"] == outcome["results"][1]
     _, result = run_here(store, "digits", "finetune", "class:3", original="original", retrained="retrained")
     assert result.group == "3 models" and "klom" in result.metrics and "cost" not in result.metrics
+
+
+def test_a_users_method_gets_the_checkpoint_in_its_own_process(store):
+    Path("mine.py").write_text("def idle(model, forget, retain):\n    pass")
+    _, result = run_here(store, "digits", "mine.py:idle", original="original/1.pt", retrained="retrained/0.pt")
+    margins = load_split(store, result.details["margins"], "val")["margins"][0]
+    assert margins == pytest.approx(plain_outputs("original/1.pt")[0]["val"].numpy(), abs=1e-4)
+
+
+def test_a_quick_run_on_ensembles_of_unequal_sizes(store):
+    for side, count in (("original", 11), ("retrained", 13)):
+        weights = torch.load(f"{side}/0.pt")
+        for at in range(3, count):
+            torch.save(
+                {name: each + 0.01 * torch.randn_like(each) for name, each in weights.items()}, f"{side}/{at}.pt"
+            )
+    _, result = run_here(
+        store, "digits", "finetune", "hardest:20", quick=True, original="original", retrained="retrained"
+    )
+    assert result.group == "11 models" and "estimate" in result.flags and result.metrics["klom"] > 0
 
 
 def test_a_scored_row_can_be_scored_again_but_not_promoted_or_confirmed(store):

@@ -77,6 +77,12 @@ def test_several_a_side_give_klom_and_a_method_joins_the_table(store, request_fo
     assert outcome["benchmark"] == scored["benchmark"] and result.group == "1 model"
 
 
+def test_a_model_in_another_format_is_a_copy(request_for):
+    request = request_for({"a": "merged*"})
+    found = tasks()["text"].open(request, Resources(Downloader(Path()), CPU)).identify(request.unlearned["a"])
+    assert len(found) == 1 and "merged.pt is a copy of" in found.notes[0]
+
+
 def test_mistakes_show_before_the_job(request_for, data):
     def check(unlearned):
         tasks()["text"].check_checkpoints(request_for(unlearned), Resources(Downloader(Path()), CPU))
@@ -86,6 +92,10 @@ def test_mistakes_show_before_the_job(request_for, data):
         check({"a": "tuned/c"})
     with pytest.raises(InputError, match=r"wpe.weight has shape \(64, 32\), not \(96, 32\)"):
         check({"a": "short"})
+    weights = torch.load("merged.pt")["model"]
+    torch.save(weights | {"lm_head.weight": weights["lm_head.weight"] + 1}, "untied.pt")
+    with pytest.raises(InputError, match="ties the two"):
+        check({"a": "untied.pt"})
     change_adapter(r=4)
     with pytest.raises(InputError, match=r"lora_A.weight has shape \(2, 32\), not \(4, 32\)"):
         check({"a": "adapter"})
