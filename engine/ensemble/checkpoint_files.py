@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from engine.ensemble.architecture import BATCH_COUNT, fitting_weights
@@ -44,6 +43,8 @@ def read_checkpoint(path: Path, model: nn.Module) -> dict[str, Tensor]:
 
 def read_saved(path: Path) -> Mapping[Any, Any]:
     """The tensors and plain values in a file. Other objects, such as a run's arguments, are left out."""
+    from safetensors.torch import load_file
+
     try:
         saved = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
     except InputError:

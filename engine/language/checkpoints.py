@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
 
 from engine.digest import digest
@@ -170,7 +169,7 @@ def _tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
         raise InputError(f"{path} has no weights ({' or '.join(patterns)}). Save the model with save_pretrained.")
     for file in files:
         if file.suffix == ".safetensors":
-            with explained(str(file), "model"), safe_open(file, "pt") as opened:
+            with explained(str(file), "model"), library("safetensors").safe_open(file, "pt") as opened:
                 yield from ((name, opened.get_tensor(name)) for name in opened.keys())  # noqa: SIM118
         else:
             yield from tensors_in(read_saved(file))
