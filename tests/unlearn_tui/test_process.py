@@ -20,12 +20,12 @@ def run_script(folder, text):
 
 
 UNCHANGED = """
-import gc, logging, os, re, sys, threading, warnings
+import gc, logging, os, re, subprocess, sys, warnings
 
 def state():
     status = open("/proc/self/status").read()
     return (
-        dict(os.environ), os.popen("env").read(), re.findall(r"(?:Sig(?:Blk|Ign)|Threads):.*", status),
+        dict(os.environ), subprocess.check_output("env"), re.findall(r"(?:Sig(?:Blk|Ign)|Threads):.*", status),
         int(re.search(r"SigCgt:(.*)", status)[1], 16) % (1 << 31), sys.path[:], os.getcwd(), gc.get_threshold(),
         logging.root.handlers[:], logging.root.level, warnings.filters[:], sys.getswitchinterval(),
         len(os.listdir("/proc/self/fd")),
