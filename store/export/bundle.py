@@ -70,7 +70,7 @@ def is_bundle(path: Path) -> bool:
     try:
         with ZipFile(path) as archive:
             return _MANIFEST in archive.namelist()
-    except (BadZipFile, OSError):
+    except (BadZipFile, NotImplementedError, OSError):
         return False
 
 

@@ -66,6 +66,8 @@ def _method_column(table: Table, settled: dict[str, str], options: Options) -> s
             return by_name[name]
     named = [by_name[name] for name in names.COLUMNS["run"] if name in by_name]
     unnamed = [name for name in filled if (shares[name] or 0) < 0.5 and _says_nothing(names.bare_name(name))]
+    # Keys of a JSON object are likelier to be methods than any text within it.
+    unnamed = [name for name in unnamed if name.startswith("level ") and name in table.uses] or unnamed
     candidates = [name for name in dict.fromkeys([*named, *unnamed]) if name in unnamed or not sounds_measured(name)]
     for name in candidates:
         if any(map(names.is_method, table.columns[name].drop_nulls().head(200).unique())):

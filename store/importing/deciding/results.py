@@ -173,13 +173,14 @@ def _flags(cells: pl.Series | None) -> pl.Series | pl.Expr:
 
 
 def _with_failures(rows: pl.DataFrame, status: pl.Series, table: Table) -> pl.DataFrame:
-    """A run that did not finish is shown as unreliable, and so is not ranked."""
+    """A run that did not finish is shown as unreliable. It is not ranked, and nothing is ranked against it."""
     has_failed = status.str.to_lowercase().str.extract(r"([a-z]+)").is_in(names.CELLS["failed"]).fill_null(False)
     if not has_failed.any():
         return rows
     table.notes.append(f"Runs that did not finish are shown but not ranked: {table.places(has_failed.arg_true())}.")
     needs_flag = has_failed & ~rows["flags"].str.contains("unreliable")
     return rows.with_columns(
+        role=pl.when(has_failed).then(pl.lit("method")).otherwise("role"),
         flags=pl.when(needs_flag).then((pl.col("flags") + " unreliable").str.strip_chars()).otherwise("flags"),
         notes=pl.when(has_failed).then(pl.concat_list(pl.lit("The run's status is " + status + "."))),
     )

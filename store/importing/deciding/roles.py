@@ -27,7 +27,8 @@ def roles_of(methods: pl.Series, stated: pl.Series | None, options: Options, is_
     for subject in options.subjects("role"):
         for name in distinct.filter(distinct.str.to_lowercase() == subject.lower()):
             said[name] = options.get("role", subject) or "method"
-    likely = [] if is_ours else distinct.filter(distinct.str.contains(_WORTH_A_LOOK)).to_list()
+    is_likely = distinct.str.contains(_WORTH_A_LOOK) | distinct.str.to_lowercase().is_in(names.CELLS["absent"])
+    likely = [] if is_ours else distinct.filter(is_likely).to_list()
     by_name = _roles_by_name(likely, said, has_role_column=stated is not None)
     roles = methods.replace_strict(by_name, default="method", return_dtype=pl.String)
     if stated is not None:

@@ -107,6 +107,9 @@ def possible_roles(method: str, present: Collection[str] = ()) -> list[str]:
 
     A vague name such as Baseline does not stand for a reference that is `present` under another name.
     """
+    if method.lower() in CELLS["absent"]:
+        # A dash for a method's name often stands for no unlearning.
+        return [] if "original" in present else ["original"]
     phrase = _phrase(method)
     hints = set() if _METHOD.search(phrase) else set(phrase.split())
     hinted = [role for role in _OF_ROLE if hints.intersection(ROLE_NAMES[f"hint_of_{role}"])]

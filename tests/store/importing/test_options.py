@@ -21,6 +21,7 @@ UA = "method,UA,RA\nGA,97.5,90\n"
         ("method,RA\nBaseline,9\nGA,8\n", ("role", "Baseline")),
         ("method,RA\nresnet_retrain_0,9\nresnet_retrain_1,9\nGA,8\n", ("role", "resnet_retrain_0")),
         ("method,RA\nOriginal,9\nOriginal_ResNet50,8\n", ("role", "Original_ResNet50")),
+        ("method,RA\n-,9\nGA,8\n", ("role", "-")),
         ("method,Forget set,RA\nGA,3.17,90\nFT,45.21,91\n", ("column", "Forget set")),
         ("who,where,RA\na,b,90\nc,d,91\n", ("column", "who")),
     ],

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zlib
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -14,6 +15,7 @@ from store.importing.readers.table import Reader, Table, check_bytes, check_size
 
 _MOST_UNPACKED_BYTES = 64 << 20
 _MOST_ROWS = 1 << 20
+_DAMAGE = (BadZipFile, zlib.error, EOFError, RuntimeError, ParseError, LookupError, ValueError, TypeError)
 
 
 def read_workbook(path: Path) -> list[Table]:
@@ -40,7 +42,7 @@ def _sheets(path: Path) -> dict[str, Rows]:
             check_bytes(sum(member.file_size for member in ZipFile(file).infolist()), _MOST_UNPACKED_BYTES)
             workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
             return {sheet.title: _rows(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible"}
-    except (BadZipFile, ParseError, LookupError, ValueError, TypeError) as error:
+    except _DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise StoreError(f"It cannot be read as an Excel workbook: {cause}") from None
 

@@ -152,3 +152,14 @@ def test_columns_beside_a_method_and_a_metric_are_groups(write, bring):
 def test_json_of_uneven_depth_is_one_group(write, bring):
     content = json.dumps({"original": {"RA": 99}, "sweep": {"GA": {"RA": 90}, "FT": {"RA": 95}}})
     assert ranks(bring(write(content, "a.json"))) == [("", "original", None), ("", "sweep/FT", 1), ("", "sweep/GA", 2)]
+
+
+def test_a_failed_retrain_run_is_no_reference(write, bring):
+    board = bring(write("method,state,FA\nRetrain,crashed,10\nRetrain,finished,60\nA,finished,35\nB,finished,59\n"))
+    assert [(method, rank) for _, method, rank in ranks(board) if rank] == [("B", 1), ("A", 2)]
+
+
+def test_json_keyed_by_model_beside_other_figures(read):
+    models = {"alpha": {"RA": 90, "loss_kind": "ce", "tag": "a"}, "beta": {"RA": 80, "tag": "b"}}
+    content = json.dumps({"models": models, "client_accuracy": {"one": {"x": 1}}})
+    assert [method for method, _, _ in read(content, "a.json")] == ["alpha", "beta"]
