@@ -132,6 +132,9 @@ class MetricReader:
         is_contradicted = known and known.direction is Direction.HIGHER and heading.direction is Direction.LOWER
         if (meaning and len(name) < 3) or (is_contradicted and not names.has_word(name, "measured")):
             return None
+        # The product's own gap has no sign, so lower is better only for such a one.
+        if known is KNOWN["avg_gap"] and (self._numbers[column].values < 0).any():
+            return None
         return None if known is KNOWN["cost"] and not self._whole_cost(column) else known
 
     def _whole_cost(self, column: str) -> int | None:

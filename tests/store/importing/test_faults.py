@@ -31,7 +31,7 @@ RIGHT = {
     "16_identical_runs": ({"": ["drift", "soft_erase"]}, "Forget acc ↓ %", 0, "identical metrics"),
     "17_group_order": ({"Tiny-1B, forget10": ["my_sweep", "Drift"]}, "Forget ROUGE ↓ 0–1", 0, "model, split"),
     "17_run_path": ({"tiny-1_5, forget10": ["Drift"]}, "Forget ROUGE →R 0–1", 1, "retain90 (retrain)"),
-    "18_unknown_standard_metrics.csv": ({"": ["Drift"]}, "Forget acc →R %", 1, "as acc_val"),
+    "18_unknown_standard_metrics.csv": ({"": ["Drift"]}, "Avg gap ↓", 1, "as acc_val"),
     "19_roles_by_name.csv": ({"FC 0": ["Drift"], "FC 1": ["Drift"]}, "Forget acc →R %", 2, "delta_forget_knowmem  d"),
     "20_failed_run.csv": ({"": ["drift"]}, "Forget acc →R %", 2, "not ranked: line 4"),
     "23_log_p_values.csv": ({"": ["Soft Erase"]}, "Forget quality ↑", 1, "logarithm"),
@@ -71,7 +71,7 @@ def test_the_fields_standard_metrics_have_directions(bring):
     board = bring(FAULTS / "18_unknown_standard_metrics.csv")
     assert {key: metric.arrow for key, metric in board.metrics.items()} == {
         **{"acc_forget": "→R", "acc_retain": "↑", "acc_val": "↑", "forget_truth_ratio": "→R"},
-        **{"wmdp_bio": "↓", "MMLU": "↑", "Avg. Gap": "↓"},
+        **{"wmdp_bio": "↓", "MMLU": "↑", "avg_gap": "↓"},
     }
 
 

@@ -137,3 +137,7 @@ def test_a_loss_is_a_poorer_headline_than_a_score(write, bring):
 def test_comparisons_and_lists_of_settings_are_no_results(read):
     page = "|Metric|GA|FT|Gain|\n|-|-|-|-|\n|RA|90|95|5|\n\n|Parameter|Value|\n|-|-|\n|qubits|4|\n"
     assert [method for method, _, _ in read(page, "a.md")] == ["GA", "FT"]
+
+
+def test_a_gap_with_a_sign_is_best_at_zero(write, bring):
+    assert bring(write("method,Avg. Gap\nGA,-9.5\nFT,0.25\n")).metric().arrow == "→0"
