@@ -56,6 +56,11 @@ class OwnCheckpointsBenchmark(ClassifierBenchmark):
     def fingerprint(self) -> str:  # type: ignore[override]
         return digest(super().fingerprint, [side.digest for side in self.references])
 
+    @cached_property
+    def retrained_figures(self) -> dict[bool, dict[str, float]]:
+        """Where the average gap keeps them, for full and for quick runs, since the attack takes time."""
+        return {}
+
     @property
     def replica_state(self) -> dict[str, Any]:
         return super().replica_state | {"references": self.references}

@@ -26,6 +26,9 @@ from engine.user_code.importer import SnapshotImporter
 from engine.user_code.model import own_model
 from engine.user_code.torch_state import restoring_torch
 
+# A library's model is evaluated in batches of so many pixels, since its images may be of any size.
+_PIXELS_EVALUATED, _FEWEST_EVALUATED = 1 << 20, 32
+
 
 def configure(
     setup: TrainingSetup,
@@ -54,7 +57,9 @@ def configure(
         train, val = replace(train, pixels=pixels), replace(val, pixels=pixels)
         setup = replace(setup, code_version=code["model"].version + code["model"].function)
     elif is_library_model(name):
-        model, build = CNN, library_model(name, classes, channels)
+        area = train.for_model(train.inputs[:1]).shape[2:].numel()
+        model = replace(CNN, eval_size=max(_FEWEST_EVALUATED, _PIXELS_EVALUATED // area))
+        build = library_model(name, classes, channels)
         setup = replace(setup, code_version=name)
     else:
         model = _named(setup, name)

@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +17,7 @@ from engine.config.score_request import make_score_request
 from engine.jobs.execution.executor import Executor
 from store.db.database import Store
 from tests.engine.classifier.kit import CATALOG, CPU, carry_out, images
-from tests.perf.timing import heading, once, within
+from tests.perf.timing import heading, within
 
 MEAN, STD = (torch.tensor(each).view(3, 1, 1) for each in ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)))
 TIMED, FEW, MANY = 3, 2, 12
@@ -43,8 +44,16 @@ def plain_loop(path, loader):
     return sum((model((pixels / 255 - MEAN) / STD).argmax(1) == labels).sum() for pixels, labels in loader)
 
 
+def cpu_seconds(work):
+    """In CPU time, which other work on the machine disturbs less."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
 def speed(root):
     """A later checkpoint, as a whole job in a runner that has the benchmark open."""
+    torch.set_num_threads(1)
     save_data(root / "large.npz", 5000)
     data, store = np.load(root / "large.npz"), Store(root / "store")
     pixels, labels = (torch.tensor(np.concatenate([data[f"{part}_train"], data[f"{part}_test"]])) for part in "xy")
@@ -54,8 +63,8 @@ def speed(root):
     ours, plain = [], []
     for path in sorted(root.glob("unlearned_*.pt"))[:TIMED]:
         later = request(root, "large.npz", {path.stem: str(path)})
-        ours.append(once(lambda later=later: carry_out(store, later, executor)))
-        plain.append(once(lambda path=path: plain_loop(path, loader)))
+        ours.append(cpu_seconds(lambda later=later: carry_out(store, later, executor)))
+        plain.append(cpu_seconds(lambda path=path: plain_loop(path, loader)))
     within("score a ResNet-18 on 6,000 images", median(ours), median(plain), 1)
 
 

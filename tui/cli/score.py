@@ -13,7 +13,7 @@ from tui.cli.output import Format, print_json, tell
 @with_scoring_options
 def score(
     task: Annotated[str, typer.Argument(help="A name from `tasks`.")],
-    strays: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    strays: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NAME=PATH")] = None,
     forget: Forget = None,
     unlearned: Annotated[
         list[str] | None, typer.Option(metavar="NAME=PATH", help="A file, a folder or a glob to score. Repeat it.")

@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.checkpoints import OwnCheckpointsBenchmark
 from engine.classifier.metrics.accuracy import percent_correct
 from engine.classifier.metrics.mia import confidence_attack
 from engine.ensemble.spec import Outputs
@@ -12,10 +13,14 @@ from engine.family.metric import MetricInputs, metric
 @metric()
 def avg_gap(inputs: MetricInputs[ClassifierBenchmark]) -> dict[str, float]:
     """Over the three accuracies and the membership attack, whose own figure is given too."""
-    if inputs.benchmark.references is None:
+    if not isinstance(inputs.benchmark, OwnCheckpointsBenchmark):
         return {}
     assert inputs.oracles is not None
-    own, retrained = _figures(inputs, inputs.outputs), _figures(inputs, inputs.oracles)
+    known = inputs.benchmark.retrained_figures
+    if inputs.quick not in known:
+        known[inputs.quick] = _figures(inputs, inputs.oracles)
+    retrained = known[inputs.quick]
+    own = retrained if inputs.role == "retrain" else _figures(inputs, inputs.outputs)
     gap = fmean(abs(own[key] - retrained[key]) for key in own)
     return {"avg_gap": gap, "mia": own["mia"]} if "mia" in own else {"avg_gap": gap}
 
