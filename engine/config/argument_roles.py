@@ -32,7 +32,10 @@ _NAMES = {
 }
 """These must be the whole name, without its underscores."""
 _NEGATIONS = {"non", "not", "no", "without"}
-_REMEDY = "Name its first three arguments model, forget_loader and retain_loader."
+_REMEDY = (
+    "Name its first three arguments model, forget_loader and retain_loader or, for a loss, "
+    "model, forget_batch and retain_batch."
+)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from engine.errors import InputError
 from engine.jobs.catalog import load_catalog
 from engine.jobs.launch import RUNNER_STAMP
 from engine.jobs.queue import submit
+from engine.user_code.interactive.constants import check_constants
 from engine.user_code.interactive.saving import source_of
 from store.db.database import Store
 from store.db.jobs import Job
@@ -64,6 +65,9 @@ def submit_call(
         )
     if request.is_sweep:
         raise InputError("run takes one value for each option. Call it in a loop, or use `unlearn-tui sweep`.")
+    for role, snapshot in request.code.items():
+        if callable(method if role == "method" else keywords.get(role)):
+            check_constants(snapshot)
     return submit(store, catalog, request, device, ray)
 
 

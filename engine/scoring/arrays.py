@@ -10,7 +10,7 @@ from torch import Tensor
 from engine.config.request import Convention
 from engine.errors import InputError, unknown
 from engine.scoring.floor import noise_floor
-from engine.scoring.klom import Binning, klom, margins, p95
+from engine.scoring.klom import Binning, are_probabilities, klom, margins, p95
 from engine.scoring.noise import noise_warning
 from engine.scoring.reliability import blame, doubt, outlying_members
 
@@ -37,6 +37,8 @@ def margins_of(given_logits: object, given_labels: object) -> Tensor | NDArray[n
             f"labels holds {labels[is_wrong.nonzero()[0].unbind()].item()}, but the classes are 0 to {classes - 1}. "
             "Leave out padding, and put the classes on the last axis of logits."
         )
+    if are_probabilities(logits):
+        raise InputError("logits holds probabilities. Give the model's outputs from before its softmax, or their log.")
     result = margins(logits, numbers.to(logits.device))
     return result if _holds_tensors(given_logits) else result.numpy()
 

@@ -25,6 +25,12 @@ def margins(logits: Tensor, labels: Tensor) -> Tensor:
     return by_class.gather(-2, true).squeeze(-2) - by_class.scatter(-2, true, -torch.inf).logsumexp(-2)
 
 
+def are_probabilities(outputs: Tensor) -> bool:
+    """Whether a softmax has been applied along the last axis."""
+    sums = outputs.float().sum(-1)
+    return bool(outputs.numel() and outputs.min() >= 0 and torch.allclose(sums, torch.ones_like(sums)))
+
+
 def klom(oracle: Tensor, unlearned: Tensor, binning: Binning = "default") -> Tensor:
     """One score for each example, from finite margins shaped models × examples."""
     examples = oracle.shape[1]

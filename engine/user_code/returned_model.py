@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from engine.ensemble.architecture import fitting_weights, head_name
 from engine.ensemble.models import Ensemble, Weights, seeded_for_evaluation
 from engine.errors import InputError
+from engine.scoring.klom import are_probabilities
 
 _NOT_COMPARED = ("training", "_parameters", "_modules", "_is_torch_compile")
 _PLAIN = (bool, int, float, str, type(None), torch.dtype, torch.device)
@@ -28,7 +29,7 @@ def take_result(models: Ensemble, returned: object, sample: Tensor, classes: int
     if getattr(logits, "shape", None) != (len(sample), classes):
         found = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
         raise InputError(f"{what} must give logits of shape ({len(sample)}, {classes}) here, not {found}.")
-    if logits.min() >= 0 and torch.allclose(logits.sum(1).float(), torch.ones(len(sample), device=logits.device)):
+    if are_probabilities(logits):
         raise InputError(f"{what} gives probabilities, and margins need logits. Leave out its last softmax.")
 
 

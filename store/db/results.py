@@ -96,6 +96,9 @@ def find_benchmark(benchmarks: Sequence[BenchmarkInfo], name: str) -> BenchmarkI
     for benchmark in exact or benchmarks:
         if benchmark.id.lower() == name.strip().lower():
             return benchmark
+    titled = [benchmark for benchmark in benchmarks if benchmark.title.lower() == name.strip().lower()]
+    if len(titled) == 1:
+        return titled[0]
     raise not_found("benchmark", name, (benchmark.id for benchmark in benchmarks))
 
 

@@ -24,6 +24,7 @@ from store.metrics import Direction, Kind, Metric
 _SCALES = ("percent", "fraction")
 _DIRECTIONS = (Direction.HIGHER, Direction.LOWER, Direction.RETRAIN)
 _MOST_NESTING = 32
+_ROUNDING = 1.001
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ def _read_metric(name: str, number: float, scale: str | None, direction: str | N
     known = known_metric(heading.name, heading.unit)
     if known and (whole := whole_of(known.unit)) and known.key != "privleak":
         written = whole_of(heading.unit) or whole_of(scale or "") or whole
+        if math.isfinite(number) and number > written * _ROUNDING and known.kind is not Kind.OTHER:
+            raise StoreError(f"{name} is {number:g}, on a scale of 0 to {written:g}. Check it, and `scale`.")
         number = number if written == whole else float(f"{number * whole / written:.15g}")
     metric = known or own_metric(heading.name, heading.unit, "", number < 0)
     return directed(metric, bool(known), heading, direction), number
@@ -173,6 +176,8 @@ def _setting(value: Any) -> Setting:
         return value.name
     if hasattr(value, "tolist"):
         value = _plain(value.tolist(), value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)  # So that 0 and 0.0 are one setting.
     if isinstance(value, bool | int | float):
         return value
     if isinstance(value, list | tuple | set | frozenset):

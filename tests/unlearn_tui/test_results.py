@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import unlearn_tui as ut
+from store.db.results import BenchmarkInfo, save_benchmark
 from store.db.trash import list_trash, undo
 from store.export.formats import export_view
 from store.ranking.board import load_board
@@ -59,6 +60,19 @@ def test_logging_a_setting_twice_loses_nothing(store):
     assert ut.table("mine")["acc_forget"].to_list() == [2, 3, 4, 5]
 
 
+def test_a_whole_number_is_one_setting_as_an_int_or_a_float():
+    ut.log("mine", "ours", {"acc_val": 80}, {"wd": 0})
+    ut.log("mine", "ours", {"acc_val": 81}, {"wd": 0.0}, replace=True)
+    assert ut.table("mine")["acc_val"].to_list() == [81]
+
+
+def test_a_benchmark_answers_to_its_title(store):
+    with store.write() as connection:
+        save_benchmark(connection, BenchmarkInfo("digits/class:3", "digits class:3", "measured", ""), [])
+    ut.log("digits class:3", "ours", {"acc_val": 80})
+    assert ut.table("digits/class:3")["method"].to_list() == ut.table("digits class:3")["method"].to_list() == ["ours"]
+
+
 def test_scales_and_directions():
     with pytest.warns(UserWarning, match='scale="fraction"'):
         ut.log("doubtful", "a", {"acc_val": 0.9})
@@ -93,6 +107,8 @@ def test_a_published_benchmark_keeps_its_rows_and_headline(store):
         ({"metrics": {"acc": "93"}}, "must be one number, not '93'"),
         ({"metrics": {"acc": torch.ones(3)}}, r"shape \(3,\)"),
         ({"metrics": {"FA": 1, "acc_forget": 2}}, "both acc_forget"),
+        ({"metrics": {"acc_val": 90}, "scale": "fraction"}, "90, on a scale of 0 to 1"),
+        ({"metrics": {"acc_val": 900}}, "900, on a scale of 0 to 100"),
         ({"config": [1]}, "config must be a dictionary"),
         ({"config": {"a.b": 1, "a": {"b": 2}}}, "twice"),
         ({"role": "oracle"}, "Unknown role"),

@@ -1,8 +1,10 @@
 """One store and one runner serve all of these."""
 
+import importlib
 import pickle
 import shutil
 import signal
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -121,3 +123,40 @@ def test_bad_input_is_refused_before_it_is_queued(run, method, keywords, cause):
     with pytest.raises(ut.UnlearnError, match=cause) as caught:
         run(method, **keywords)
     assert not isinstance(caught.value, ut.JobError)
+
+
+SETTINGS = """
+LR = 0.1
+RATES = {"head": 1}
+CALLS = 0
+SEEN = [0]
+SEEN.append(1)
+
+class Defaults:
+    epochs: int = 2
+
+def method(model, forget_loader, retain_loader):
+    global CALLS
+    CALLS += 1
+"""
+
+
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    (tmp_path / "my_settings.py").write_text(SETTINGS)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("my_settings")
+    del sys.modules["my_settings"]
+
+
+@pytest.mark.parametrize("change", ["LR = 0.5", "RATES['head'] = 2", "Defaults.epochs = 3"])
+def test_a_constant_that_was_changed_in_memory_is_refused(run, settings, change):
+    exec(change, vars(settings))
+    for method in (settings.method, lambda model, forget, retain: settings.method(model, forget, retain)):
+        with pytest.raises(ut.UnlearnError, match=r"my_settings\.\S+ is .* here, but a job would read"):
+            run(method)
+
+
+def test_what_a_module_changes_by_itself_is_no_constant(run, settings):
+    settings.method(None, None, None)
+    assert run(settings.method)["method"] == "method"

@@ -50,6 +50,7 @@ def test_tensors_may_be_on_different_devices():
         (LOGITS, [0, -100], "holds -100"),
         (LOGITS, [0, 0.5], "holds 0.5"),
         ([[1.0, 2.0], [1.0]], [0, 0], "equal lengths"),
+        ([[0.25, 0.75]], [0], "holds probabilities"),
         (None, [0], "logits must be an array"),
     ],
 )

@@ -17,7 +17,10 @@ def save_logged(store: Store, name: str, logged: LoggedResult, replace: bool) ->
     """With `replace`, the other rows that were logged for its setting go to the trash."""
     name, result = checked_name("benchmark", name), logged.result
     with store.write("results") as connection:
-        query = "SELECT id, about FROM benchmarks WHERE lower(id) = lower($1) ORDER BY id != $1, rowid"
+        query = """
+            SELECT id, about FROM benchmarks WHERE lower($1) IN (lower(id), lower(title))
+            ORDER BY id != $1, lower(id) != lower($1), rowid
+        """
         benchmark, about = connection.execute(query, [name]).fetchone() or (None, _ABOUT)
         if benchmark is None:
             benchmark = save_benchmark(connection, BenchmarkInfo(name, name, "imported", _ABOUT), [])
