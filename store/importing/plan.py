@@ -157,6 +157,10 @@ def _read(item: Item, options: Options, is_named: bool) -> None:
             left_out.append((table, problem))
     if not item.tables:
         raise left_out[0][1]
+    nameless = [each for each in item.tables if "method" not in each.uses.values() and not each.source.method]
+    if 0 < len(nameless) < len(item.tables) and not options.get("method"):
+        item.tables = [each for each in item.tables if "method" in each.uses.values() or each.source.method]
+        left_out += [(each.source, NoResults("It names no method. --method NAME keeps it.")) for each in nameless]
     item.tables[0].notes.extend(f"The table at {table.where(0)} is left out. {why}" for table, why in left_out if table)
     if not is_named and not any(map(_looks_like_results, item.tables)):
         raise NoResults("It names no method or metric. Import it by name if it holds results.")

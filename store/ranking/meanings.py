@@ -7,7 +7,7 @@ from store.metrics import KNOWN, Direction, Kind, Metric
 
 _BY_ABOUT = {metric.about: metric for metric in KNOWN.values()}
 _MEMBERSHIP = r"\b(mia|membership|u?lira)\b"
-_ATTACK = rf"{_MEMBERSHIP}|\b(attack|min ?k|zlib|grad ?norm)\b"
+_ATTACK = rf"{_MEMBERSHIP}|\b(attack|attacker|adversary|min ?k|zlib|grad ?norm)\b"
 _AUC = r"\b(auc|auroc)\b"
 _ACCURACY = r"\b(acc|accuracy)\b"
 _EFFICACY = r"\befficacy\b"

@@ -16,7 +16,7 @@ from tui.formatting.text import counted
 Correction = tuple[Topic, str]
 
 _USES = {
-    "metric": "a measured value",
+    "metric": "a measured value, under its own name",
     "config": "a setting of the method",
     "group": "ranks restart for each of its values",
     "method": "names the method",

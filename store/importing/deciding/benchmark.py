@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from store.importing.deciding.groups import GroupSpellings
+from store.importing.deciding.headings import headline_unfitness, needs_retrain
 from store.importing.deciding.results import ResultTable
 from store.importing.deciding.retrain_scores import RetrainRun, score_against_retrain
 from store.importing.vocabulary.metrics import is_expense
 
 NO_REFERENCE = "No row is a reference. If one is, add --role METHOD=retrain or --role METHOD=original."
+NO_DIRECTION = "No score has a direction to rank by. Add --direction NAME=lower or --direction NAME=higher."
 _MOST_WARNINGS = 3
 
 
@@ -34,6 +36,10 @@ def decide_together(tables: Sequence[ResultTable], stored: StoredResults) -> Non
     if not stored.has_reference and not any(table.references for table in tables):
         for table in tables:
             table.notes.append(NO_REFERENCE)
+    has_retrain = stored.retrains or any("retrain" in table.references.values() for table in tables)
+    scores = [each.metric for table in tables for each in table.metrics if not is_expense(each.metric)]
+    if scores and all(headline_unfitness(each) or (needs_retrain(each) and not has_retrain) for each in scores):
+        tables[0].notes.append(NO_DIRECTION)
 
 
 def _warn_of_identical_methods(tables: Sequence[ResultTable]) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from store.importing.vocabulary.metrics import METRICS, Heading, family_of, is_expense
 from store.importing.vocabulary.names import words
 from store.metrics import KNOWN, Direction, Kind, Metric
-from store.ranking.meanings import is_membership_score, understood
+from store.ranking.meanings import is_membership_score, understood, without_retrain
 
 _HEADLINES = list(dict.fromkeys(["klom", "forget_quality", "log_forget_quality", "model_utility", *KNOWN, *METRICS]))
 
 
 def own_metric(name: str, unit: str, about: str, has_negatives: bool) -> Metric:
     """For a heading that is no known metric, and so keeps its name."""
-    family = family_of(name)
+    family = family_of("average gap" if words(name) == ("gap",) else name)
     direction = Direction.RETRAIN if is_membership_score(name) else family.direction
     if direction is Direction.LOWER and "gap" in words(name) and has_negatives:
         direction = Direction.NEAREST
@@ -43,10 +43,15 @@ def prominence(metric: Metric) -> tuple[int, int]:
     else:
         position = len(_HEADLINES) + family_of(metric.key).position
     if unfitness := headline_unfitness(metric):
-        return 2 + unfitness, 0
+        return 3 + unfitness, 0
     if understood(metric).kind is Kind.FORGETTING or metric.companion:
-        return 0, position
-    return (1, position) if metric.kind is Kind.UTILITY or metric.key.startswith("klom") else (2, 0)
+        return (1 if needs_retrain(metric) else 0), position
+    return (2, position) if metric.kind is Kind.UTILITY or metric.key.startswith("klom") else (3, 0)
+
+
+def needs_retrain(metric: Metric) -> bool:
+    """Whether it ranks nothing in a group without a retrain row."""
+    return metric.direction is Direction.RETRAIN and without_retrain(metric)[0] is Direction.UNKNOWN
 
 
 def headline_unfitness(metric: Metric) -> int:

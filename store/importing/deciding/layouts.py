@@ -71,7 +71,7 @@ def _transposed(table: Table, metric: str, options: Options) -> Table:
         or names.squashed(name) in ("seed", "epoch")
     ]
     methods = [name for name in table.columns if name not in shared and options.get("column", name) != "ignore"]
-    for name in [name for name in methods if names.has_word(name, "change") and not options.get("role", name)]:
+    for name in [name for name in methods if names.is_comparison(name, methods) and not options.get("role", name)]:
         methods.remove(name)
         remedy = as_flag(("role", name), "method")
         table.notes.append(f"Column {name!r} compares methods, so it is left out. {remedy} keeps it.")

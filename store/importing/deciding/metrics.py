@@ -113,6 +113,8 @@ class MetricReader:
         if table.is_ours:
             return METRICS.get(heading.name)
         name = heading.name
+        if said == "metric" and name not in METRICS:
+            return None
         if column in self.deviation_columns.values() or names.words(name)[-1:] == ("mean",):
             name = " ".join(word for word in names.words(name) if word not in names.WORDS["mean"] or "klom" in name)
         if name == "average_95" and "forget_klom_95" in table.columns:
@@ -128,9 +130,9 @@ class MetricReader:
                 {"acc_forget": "accuracy on the forget set", COMPLEMENT: "100 minus that accuracy"},
             )
         known = known_metric(name, heading.unit)
-        # A legend or an arrow may give a short name, such as RA or Dr, quite another meaning.
-        is_contradicted = known and known.direction is Direction.HIGHER and heading.direction is Direction.LOWER
-        if (meaning and len(name) < 3) or (is_contradicted and not names.has_word(name, "measured")):
+        # A legend or an arrow may give a name, such as RA or Acc_R, quite another meaning.
+        is_contradicted = known and (known.direction, read_heading(column).direction) in OPPOSITE.items()
+        if (meaning and len(name) < 3) or (is_contradicted and name not in METRICS):
             return None
         # The product's own gap has no sign, so lower is better only for such a one.
         if known is KNOWN["avg_gap"] and (self._numbers[column].values < 0).any():

@@ -42,6 +42,8 @@ def choose_benchmarks(store: Store, plan: ImportPlan, given: str | None) -> None
                 is_joinable = {name for name, each in live.items() if each.source == "imported"} | (taken - set(live))
                 is_joinable -= {name.lower() for name in planned}
                 closed = taken - is_joinable if item.is_shared else taken
+                if item.benchmark in closed and item.tables:
+                    item.tables[0].notes.append(f"The name {item.benchmark!r} is taken. --benchmark chooses another.")
                 item.benchmark = next(name for name in _variants(item.benchmark) if name not in closed)
             taken.add(item.benchmark.lower())
         by_benchmark: dict[str, list[Item]] = {}

@@ -11,6 +11,7 @@ SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400}
 MEGABYTES = {"KB": 1 / 1024, "MB": 1, "GB": 1024}
 _UNIT_SPELLINGS = {
     "%": "%",
+    "pp": r"pp|p\.p\.|pts?|points?",
     "×": "[x×]",
     "ms": "ms",
     "s": "s|secs?|seconds?",

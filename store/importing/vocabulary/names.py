@@ -31,6 +31,7 @@ WORDS = {kind: frozenset(spellings(text)) for kind, text in VOCABULARY["words"].
 CELLS = {kind: spellings(text) for kind, text in VOCABULARY["cells"].items()}
 ROLE_NAMES = {kind: spellings(text) for kind, text in VOCABULARY["roles"].items()}
 _MARKUP = re.compile(r"\x1b\[[\d;]*m|</?\w+>|&\w+;")
+_REMARK = re.compile(r"[(\[{（［【〔「].*?[)\]}）］】〕」]")
 _PREFIX = re.compile(r"(\w+)[./](?:mlflow\.)?(?=.)")
 
 
@@ -70,6 +71,14 @@ def may_be_setting(name: str) -> bool:
     return is_setting(name) or (has_word(name, "maybe_setting") and not has_word(name, "measured"))
 
 
+def is_comparison(name: str, methods: Collection[str]) -> bool:
+    """`Gain`, `Δ vs GA` and `Diff (GA − FT)` compare methods. `GradDiff` is one."""
+    if not has_word(name, "change"):
+        return False
+    others = {squashed(each) for each in methods}
+    return has_word(name, "versus") or set(words(name)) <= WORDS["change"] | WORDS["amount"] | others
+
+
 def _phrase(name: str) -> str:
     """A method's words, without its numbers, or the colour codes and HTML that a copied name may bring."""
     return " ".join(re.findall(r"[^\W\d_]+", " ".join(words(_MARKUP.sub(" ", name)))))
@@ -88,8 +97,7 @@ def reference_role(method: str) -> str | None:
     """The role that a name surely has: retrain for `Gold (retrain)`, and none for `Retrain-free`."""
     if _METHOD.search(_phrase(method)):
         return None
-    outside_brackets = re.sub(r"[(\[].*?[)\]]", " ", method)
-    for phrase in (_phrase(method), _phrase(outside_brackets)):
+    for phrase in (_phrase(method), _phrase(_REMARK.sub(" ", method))):
         for role, pattern in _OF_ROLE.items():
             if pattern.search(phrase) and not _QUALIFIER.sub("", pattern.sub("", phrase)).strip():
                 return role
@@ -98,7 +106,7 @@ def reference_role(method: str) -> str | None:
 
 def is_named(method: str, kind: str) -> bool:
     """Whether a method's whole name is listed under this kind of role, with or without the word `model`."""
-    phrase = _phrase(re.sub(r"[(\[].*?[)\]]", " ", method))
+    phrase = _phrase(_REMARK.sub(" ", method))
     return phrase in ROLE_NAMES[kind] or phrase.removesuffix("model").strip() in ROLE_NAMES[kind]
 
 

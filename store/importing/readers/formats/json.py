@@ -1,6 +1,7 @@
 """JSON and JSON Lines: a record, a list of records, records keyed by method, or pandas' layouts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from store.importing.options import NoResults, per_example_log
 from store.importing.readers.records import TOO_DEEP, json_values, table_of_records
 from store.importing.readers.table import MOST_NESTING, Reader, Table, read_text
 from store.importing.vocabulary import names
-from store.importing.vocabulary.metrics import names_a_metric, sounds_measured
+from store.importing.vocabulary.metrics import family_of, names_a_metric, sounds_measured
 
 Record = dict[str, Any]
 
@@ -144,6 +145,7 @@ def _results_by_key(node: Record, depth: int) -> Record:
             return {key: value} if _results_by_key(value, depth + 1) else {}
     if any(names.is_column(key, "method") for key in node if key not in objects):
         return {}
+    has_only_objects, objects = len(objects) == len(node), _without_metadata(objects)
     if any(map(names.is_method, objects)) and "forget" not in objects:
         return objects
     inner_keys = [set(map(str.lower, value)) for value in objects.values()]
@@ -154,7 +156,22 @@ def _results_by_key(node: Record, depth: int) -> Record:
     if any(map(names_a_metric, node)):
         return {}
     are_alike = len(objects) > 1 and set.intersection(*inner_keys)
-    return objects if are_alike or len(objects) == len(node) else {}
+    return objects if are_alike or has_only_objects else {}
+
+
+def _without_metadata(objects: Record) -> Record:
+    """Beside results, an object that shares no key with them and holds no score is none, such as versions."""
+    counts = Counter(name for value in objects.values() for name in value)
+    unlike = [key for key, value in objects.items() if all(counts[name] == 1 for name in value)]
+    odd = {key for key in unlike if not names.is_method(key) and key not in names.WORDS["split"]}
+    if len(odd) == len(objects):
+        return objects
+    return {key: value for key, value in objects.items() if key not in odd or _holds_scores(value)}
+
+
+def _holds_scores(node: Record) -> bool:
+    has_score = any(sounds_measured(name) and not family_of(name).is_expense for name in node)
+    return has_score or any(isinstance(value, dict) for value in node.values())
 
 
 def _starts_as_json(_: Path, start: str) -> bool:

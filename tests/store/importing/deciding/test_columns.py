@@ -4,6 +4,7 @@ import pytest
 
 from store.errors import StoreError
 from store.importing.options import Question
+from store.ranking.table import Ranking, View
 
 CLEAN = "method,lr,acc_forget,acc_retain\nGA,0.01,3.5,91.25\nNPO,0.001,12,97.5\n"
 
@@ -141,3 +142,53 @@ def test_comparisons_and_lists_of_settings_are_no_results(read):
 
 def test_a_gap_with_a_sign_is_best_at_zero(write, bring):
     assert bring(write("method,Avg. Gap\nGA,-9.5\nFT,0.25\n")).metric().arrow == "→0"
+
+
+@pytest.mark.parametrize(("heading", "best"), [("Acc_R ↓", "A"), ("KnowMem Df ↑", "B")])
+def test_an_opposite_arrow_shows_another_metric(write, bring, heading, best):
+    board = bring(write(f"method,{heading}\nA,5\nB,80\n"))
+    assert board.metric().heading == heading
+    assert [row.result.method for row in Ranking(board, View()) if row.rank == 1] == [best]
+
+
+def test_the_use_metric_undoes_a_guess(write, bring):
+    path = write("method,Acc_R\nA,5\n")
+    assert list(bring(path).metrics) == ["acc_retain"]
+    board = bring(path, column={"Acc_R": "metric"})
+    assert (list(board.metrics), board.changes) == (["Acc_R"], ["replaced"])
+
+
+def test_a_method_may_have_a_word_of_change_in_its_name(read):
+    methods = ["GA", "Grad Ascent", "GradDiff", "Grad Diff", "GA+GradDiff", "DeltaGrad", "δ-Unlearning"]
+    columns = [*methods, "Δ", "Rel. gain (%)", "Diff (GA)", "Change vs last year"]
+    results = read(f"Metric,{','.join(columns)}\nRA{',90' * len(columns)}\n")
+    assert [method for method, _, _ in results] == methods
+
+
+@pytest.mark.parametrize(
+    ("header", "headline"),
+    [
+        ("mia_rate,forget_user_accuracy", "forget_user_accuracy"),
+        ("size x,Attacker AUC [95% CI]", "Attacker AUC [95% CI]"),
+    ],
+)
+def test_the_headline_ranks_if_a_forgetting_metric_does(write, bring, header, headline):
+    board = bring(write(f"method,{header}\nA,0.613,0.93\nB,0.724,0.55\n"))
+    assert board.metric().key == headline and "--direction" not in board.summary
+    assert [row.result.method for row in Ranking(board, View()) if row.rank == 1] == ["B"]
+
+
+@pytest.mark.parametrize("heading", ["Final Acc.", "MIA"])
+def test_a_table_that_cannot_be_ranked_names_the_remedy(write, bring, heading):
+    path = write(f"method,{heading},Time (s)\nA,31.5,3\nB,24.5,4\n")
+    assert "Add --direction" in bring(path).summary
+    assert "Add --direction" not in bring(path, direction={heading: "lower"}).summary
+
+
+def test_percentage_points_are_numbers(read):
+    assert [metrics for _, _, metrics in read("method,Δ\nA,-1.25 pp\nB,+3.5pp\n")] == [{"Δ": -1.25}, {"Δ": 3.5}]
+
+
+@pytest.mark.parametrize(("heading", "value", "arrow"), [("gap", 2.5, "↓"), ("gap", -2.5, "→0"), ("RA gap", 2.5, "?")])
+def test_a_plain_gap_is_best_when_small(write, bring, heading, value, arrow):
+    assert bring(write(f"method,{heading}\nA,{value}\n")).metric().arrow == arrow

@@ -163,3 +163,29 @@ def test_json_keyed_by_model_beside_other_figures(read):
     models = {"alpha": {"RA": 90, "loss_kind": "ce", "tag": "a"}, "beta": {"RA": 80, "tag": "b"}}
     content = json.dumps({"models": models, "client_accuracy": {"one": {"x": 1}}})
     assert [method for method, _, _ in read(content, "a.json")] == ["alpha", "beta"]
+
+
+@pytest.mark.parametrize("remark", [" (control)", "（基准）", "【基准】"])
+def test_a_reference_may_have_a_remark_in_any_brackets(write, bring, remark):
+    board = bring(write(f"method,RA\nRetain{remark},90\nFinetuned{remark},95\nGA{remark},80\n"))
+    assert [each.role for each in board.results] == ["retrain", "original", "method"]
+
+
+@pytest.mark.parametrize("methods", [["before", "after"], ["alpha", "beta"]])
+def test_metadata_beside_results_is_no_method(read, methods):
+    others = {"late": {"test_loss": 2}, "versions": {"python": "3.12"}, "timing": {"total_seconds": 4}}
+    content = json.dumps({name: {"RA": 90} for name in methods} | others)
+    assert [method for method, _, _ in read(content, "a.json")] == [*methods, "late"]
+
+
+def test_a_side_table_is_not_named_after_the_file(write, bring):
+    path = write("# A\n|Method|RA|\n|-|-|\n|GA|90|\n\n# B\n|Metric|Value|\n|-|-|\n|Hit rate|7.5|\n", "gold.md")
+    board = bring(path)
+    assert [each.method for each in board.results] == ["GA"] and "--method NAME keeps it" in board.summary
+    assert [each.method for each in bring(path, method="Probe").results] == ["GA", "Probe"]
+
+
+def test_a_taken_name_is_pointed_out(write, bring):
+    assert "taken" not in bring(write("method,RA\nGA,90\n", "a/pets.csv")).summary
+    board = bring(write("method,RA\nFT,80\n", "b/pets.csv"))
+    assert board.benchmark.id == "pets-2" and "'pets' is taken" in board.summary
