@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from torch import nn
 
 from engine.classifier.benchmark import ClassifierBenchmark
+from engine.classifier.options import NORMALISE
+from engine.classifier.reference_checks import reference_doubts
 from engine.classifier.rules import RULES
 from engine.config.options import Setting
 from engine.config.task_options import CHECKPOINTS
@@ -20,11 +22,6 @@ from engine.ensemble.models import Ensemble, Stream, Weights, member_rngs
 from engine.ensemble.spec import EnsembleSpec, Evaluation, Outputs
 from engine.errors import InputError, Misfit
 from engine.family.checkpoints import Checkpoints, References
-
-_NEAR_CHANCE = 0.1
-"""Of the way from chance to a perfect score."""
-_REMEMBERED = 0.5
-"""An accuracy on forgotten classes that no model reaches without training on them."""
 
 
 def identify(words: str, model: nn.Module, cache: Cache) -> Checkpoints:
@@ -47,10 +44,11 @@ class OwnCheckpointsBenchmark(ClassifierBenchmark):
 
     references: References
     _reads_files = False
+    _is_normalisation_stated = False
 
     def read_references(self, options: Setting) -> None:
         self.references = identify_references(options, self._template, self.builder.cache)
-        self._reads_files = True
+        self._reads_files, self._is_normalisation_stated = True, NORMALISE.name in options
 
     @cached_property
     def fingerprint(self) -> str:  # type: ignore[override]
@@ -99,27 +97,7 @@ class OwnCheckpointsBenchmark(ClassifierBenchmark):
         return super().spec(stream, draw)
 
     def doubts(self, count: int) -> list[str]:
-        """What the references' accuracies say about how they were read or named."""
-        doubts: list[str] = []
-        chance = 1 / self.setup.classes
-        for name, outputs in (("original", self.originals(count)), ("retrained model", self.oracles(count))):
-            accuracy = self._accuracy(outputs, "retain")
-            if not doubts and accuracy < chance + _NEAR_CHANCE * (1 - chance):
-                doubts.append(
-                    f"The {name} gets {accuracy:.1%} of the retain set right, which is near chance ({chance:.1%}). "
-                    "Likely causes: another input normalisation (state it with --normalise), another image size or "
-                    "order of classes than in training, another --model with the same shapes, or untrained weights."
-                )
-        if self.classes and (accuracy := self._accuracy(self.oracles(count), "forget")) > _REMEMBERED:
-            doubts.append(
-                f"The retrained model gets {accuracy:.1%} of the forgotten classes right, so it has probably seen "
-                "them. Check --forget, and that --original and --retrained are not swapped."
-            )
-        return doubts
-
-    def _accuracy(self, outputs: Outputs, split: str) -> float:
-        assert outputs.correct is not None
-        return outputs.correct[:, self.splits[split]].float().mean().item()
+        return reference_doubts(self, count, self._is_normalisation_stated)
 
     def _weights(self, saved: Checkpoints, members: Sequence[int]) -> list[Weights]:
         return [saved.members[at].weights(lambda path: read_checkpoint(Path(path), self._template)) for at in members]

@@ -80,7 +80,7 @@ class Benchmark(ABC):
         return min(asked, len(self.references.original)) if applies_method else asked
 
     def doubts(self, count: int) -> list[str]:
-        """Notes for the user, where the outputs of `references` suggest a mistake."""
+        """Notes for the user, where the outputs of `references` suggest a mistake. A plain one is raised."""
         return []
 
     def identify(self, words: str) -> Checkpoints:

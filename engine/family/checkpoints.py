@@ -59,7 +59,7 @@ class Checkpoints:
         copies = [each for each in found if first.setdefault(each.digest, each) is not each]
         if not copies:
             return cls(tuple(found))
-        more = f", and {len(copies) - 1} more are copies too" if len(copies) > 1 else ""
+        more = f", among {len(copies)} copies in all" if len(copies) > 1 else ""
         note = f"{copies[0].path} is a copy of {first[copies[0].digest].path}{more}. Each model counts once."
         return cls(tuple(first.values()), (note,))
 

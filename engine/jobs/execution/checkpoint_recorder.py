@@ -69,7 +69,14 @@ class _CheckpointRecorder(Recorder):
         measurement.details |= origin
         self.notes += self.benchmark.doubts(request.models)
         references = self._new_references()
-        result = self._result(result_id, self._name, "method", {CHECKPOINT: saved.digest[:8]}, measurement)
+        config: Setting = {CHECKPOINT: saved.digest[:8]}
+        if len(saved) > request.models:  # With one retrained model, every row is in the group of single models.
+            config = {**config, "mean_of": len(saved)}
+        result = self._result(result_id, self._name, "method", config, measurement)
+        if "diverged" in result.flags:
+            self.notes.append(
+                f"{request.unlearned[self._name]} gives NaN or infinite outputs, so {self._name} is unranked."
+            )
         self._save({}, result, references)
         log.info("%s is scored", self._name)
         self.evaluated.append(result)

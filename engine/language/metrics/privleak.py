@@ -9,6 +9,9 @@ def privleak(inputs: MetricInputs[LanguageBenchmark]) -> dict[str, float]:
     assert inputs.oracles is not None
     own, retrained = (outputs.extras["auc"].mean().item() for outputs in (inputs.outputs, inputs.oracles))
     if not retrained:
-        inputs.notes.append("PrivLeak is undefined: the attack's AUC on the retrained model is 0. Add held-out text.")
+        inputs.notes.append(
+            "PrivLeak is undefined: the attack's AUC on the retrained model is 0. Either there is too little "
+            "held-out text, or that model has seen the forget set, as when --original and --retrained are swapped."
+        )
         return {}
     return {"privleak": 100 * (own - retrained) / retrained}

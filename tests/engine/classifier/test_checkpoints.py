@@ -21,6 +21,7 @@ from engine.jobs.rerun import confirmation, draft_of, promotion
 from engine.scoring import figures
 from engine.scoring.klom import margins
 from engine.tasks import tasks
+from store.db.benchmarks import list_benchmarks
 from store.db.jobs import read_jobs
 from store.db.margins import load_split
 from store.ranking.board import load_board
@@ -184,6 +185,47 @@ def test_doubtful_references_get_a_message(store):
     assert "near chance" in notes and "--normalise" in notes and "swapped" in notes
     _, result = carry_out(store, request_for({"a": "tuned/0.pt"}))
     assert not any("chance" in note or "swapped" in note for note in result.details["notes"])
+
+
+def test_swapped_references_and_a_random_forget_set_get_a_message(store):
+    Path("threes.txt").write_text("\n".join(map(str, (DIGITS.load()[0].labels == 3).nonzero()[:40, 0].tolist())))
+
+    def notes(forget, original, retrained):
+        sides = {"original": f"{original}/0.pt", "retrained": f"{retrained}/0.pt"}
+        return " ".join(
+            carry_out(store, make_score_request(CATALOG, "digits", forget, {"a": "tuned/0.pt"}, **sides))[0]["notes"]
+        )
+
+    assert "swapped" in notes("threes.txt", "retrained", "original")
+    assert "swapped" not in notes("threes.txt", "original", "retrained")
+    assert "own draw" in notes("random:40", "original", "retrained")
+
+
+def test_a_plainly_wrong_normalisation_stops_the_job_unless_it_was_stated(store):
+    """The class is the brightness in four steps, which this model reads from inputs of 0 to 1."""
+    labels = np.arange(80) % 4
+    pixels = np.broadcast_to((40 + 60 * labels).astype(np.uint8)[:, None, None, None], (80, 8, 8, 3))
+    np.savez("data.npz", x_train=pixels, y_train=labels, x_test=pixels[:8], y_test=labels[:8])
+    Path("net.py").write_text("from torch.nn import *\ndef net():\n    return Sequential(Flatten(), Linear(192, 4))")
+    centres = (40 + 60 * torch.arange(4)) / 255
+    for scale, name in enumerate(("original/0.pt", "retrained/0.pt", "a.pt"), 1):
+        weight, bias = (2 * centres / 192).unsqueeze(1).repeat(1, 192), -centres.square()
+        torch.save({"1.weight": scale * weight, "1.bias": scale * bias}, name)
+
+    def notes(**options):
+        request = request_for({"a": "a.pt"}, "custom", data="data.npz", model="net.py:net", **options)
+        return " ".join(carry_out(store, request)[0]["notes"])
+
+    with pytest.raises(InputError, match="100% with --normalise none"):
+        notes()
+    assert not [each for each in list_benchmarks(store) if each.source == "measured"]
+    assert "with --normalise none" in notes(normalise="imagenet")
+    assert "normalise" not in notes(normalise="none")
+
+
+def test_a_mean_of_several_models_says_so_beside_single_ones(store):
+    _, rows = score(store, {"one": "tuned/0.pt", "all": "tuned"})
+    assert {row.result.method: row.result.config.get("mean_of") for row in rows if row.rank} == {"one": None, "all": 3}
 
 
 def test_a_library_architecture_sees_the_stated_normalisation(store):
