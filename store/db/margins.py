@@ -65,7 +65,7 @@ def _remedy(result: Result) -> str:
         return "Import its file again."
     if command := result.details.get("command"):
         return f"Run `{command} --again` with the code that it had, import its bundle again, or delete the result."
-    return "Run any result of its group with --again, or import the bundle that it came in again."
+    return "Run any result of its group with --again, or import its bundle again."
 
 
 def _is_whole(path: Path) -> bool:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 
@@ -80,13 +81,16 @@ def test_a_failed_job_raises_with_its_log(run):
     assert "on the way" in error.__notes__[0] and f"jobs log {error.job_id}" in str(error)
 
 
-def test_an_interrupt_cancels_the_job(run, tmp_path, shared_home):
+def test_an_interrupt_cancels_the_job(run, tmp_path, shared_home, request):
+    # The suite may have been started with the signal ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     mark, store = tmp_path / "started", Store(shared_home)
 
-    def endless(model, forget_loader, retain_loader):
+    def slow(model, forget_loader, retain_loader):
         mark.touch()
-        while True:
-            pass
+        time.sleep(60)
 
     def interrupt():
         wait_until(mark.exists)
@@ -98,7 +102,7 @@ def test_an_interrupt_cancels_the_job(run, tmp_path, shared_home):
 
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        run(endless)
+        run(slow)
     wait_until(has_ended)
     with store.read() as connection:
         [(last,)] = connection.execute("SELECT max(id) FROM jobs").fetchall()
