@@ -27,7 +27,7 @@ from engine.user_code.model import own_model
 from engine.user_code.torch_state import restoring_torch
 
 # A library's model is evaluated in batches of so many pixels, since its images may be of any size.
-_PIXELS_EVALUATED, _FEWEST_EVALUATED = 1 << 20, 32
+_PIXELS_EVALUATED, _FEWEST_EVALUATED = 1 << 18, 32
 
 
 def configure(
