@@ -19,7 +19,7 @@ from store.db.results import (
 )
 from store.errors import not_found
 from store.metrics import Kind, Metric
-from store.ranking.directions import Objective, objective_of
+from store.ranking.directions import Objective, may_vary, objective_of
 from store.ranking.meanings import counts_forgotten_classes, understood
 
 Value = TypeVar("Value")
@@ -60,8 +60,9 @@ class Board:
 
     def metric_at(self, position: int, key: str, as_stated: bool = False) -> Metric:
         """A metric as it is labelled and ranked in the group of the result at `position`."""
-        metric = self.metrics[key]
-        used = self.objective(metric.as_stated() if as_stated else metric).at(position)
+        used = self.metrics[key].as_stated() if as_stated else self.metrics[key]
+        if may_vary(used):
+            used = self.objective(used).at(position)
         own = self.metric_in(self.frame["group"][position], key)
         return replace(used, label=own.label, unit=own.unit, inferred=own.inferred)
 

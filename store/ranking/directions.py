@@ -57,6 +57,11 @@ class Objective:
         return self.at(firsts[0]) if len(firsts) else self.metric
 
 
+def may_vary(metric: Metric) -> bool:
+    """Whether its direction can depend on the group. For other metrics, no value has to be read to label them."""
+    return metric.direction is Direction.RETRAIN or may_follow_retrain(metric)
+
+
 def objective_of(
     metric: Metric, keys: pl.DataFrame, values: pl.Series, forgets_classes: Callable[[], pl.Series]
 ) -> Objective:

@@ -13,6 +13,7 @@ from store.db.results import UNRANKABLE_FLAGS, Result
 from store.metrics import Metric
 from store.ranking.board import Board
 from store.ranking.differences import differing_keys
+from store.ranking.directions import may_vary
 from store.ranking.filters import matches
 from store.ranking.seeds import folds_of, is_seed, mean_of
 
@@ -121,7 +122,8 @@ class Ranking:
 
     def directed(self, metric: Metric) -> Metric:
         """One of the board's metrics, with the direction that this view uses over all groups."""
-        return self.board.objective(self._in_view(metric)).overall
+        metric = self._in_view(metric)
+        return self.board.objective(metric).overall if may_vary(metric) else metric
 
     @property
     def right_metric(self) -> Metric:
