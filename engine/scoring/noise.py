@@ -1,7 +1,7 @@
 """The warning for small ensembles, apart from the scoring code so that it needs no torch."""
 
 FEWEST_MEANINGFUL = 20
-NO_ENSEMBLE = "KLoM needs several retrained and several unlearned models. Give a folder or a glob for each."
+NO_ENSEMBLE = "A row has KLoM only with several retrained and several unlearned models. Give folders or globs."
 
 
 def noise_warning(models: int) -> str | None:

@@ -56,6 +56,8 @@ _MODES = (
 
 
 class LaunchForm(Dialog[int]):
+    """Asks for a task, a method and their options, and closes with the id of the job that it queued."""
+
     DEFAULT_CSS = "#forecast { height: auto; max-height: 2; padding: 0 1; display: none; }"
     AUTO_FOCUS = ""
     BINDINGS = [*LAUNCH_KEYS]

@@ -67,16 +67,14 @@ class _CheckpointRecorder(Recorder):
             self.benchmark.builder.cache.drop(self.benchmark.saved_key(saved))
         measurement = self._task.scorer(self.benchmark, request, extras).checkpoints(self._name, saved)
         measurement.details |= origin
+        if "diverged" in measurement.flags:
+            measurement.details["notes"] = [f"{origin[UNLEARNED]} gives NaN or infinite outputs, and is unranked."]
         self.notes += self.benchmark.doubts(request.models)
         references = self._new_references()
         config: Setting = {CHECKPOINT: saved.digest[:8]}
         if len(saved) > request.models:  # With one retrained model, every row is in the group of single models.
             config = {**config, "mean_of": len(saved)}
         result = self._result(result_id, self._name, "method", config, measurement)
-        if "diverged" in result.flags:
-            self.notes.append(
-                f"{request.unlearned[self._name]} gives NaN or infinite outputs, so {self._name} is unranked."
-            )
         self._save({}, result, references)
         log.info("%s is scored", self._name)
         self.evaluated.append(result)

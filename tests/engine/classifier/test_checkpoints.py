@@ -228,6 +228,13 @@ def test_a_mean_of_several_models_says_so_beside_single_ones(store):
     assert {row.result.method: row.result.config.get("mean_of") for row in rows if row.rank} == {"one": None, "all": 3}
 
 
+def test_a_checkpoint_of_nans_is_named_and_unranked(store):
+    torch.save({name: each * torch.nan for name, each in torch.load("tuned/0.pt").items()}, "nan.pt")
+    _, rows = score(store, {"broken": "nan.pt", "whole": "tuned/0.pt"})
+    [row] = [row for row in rows if row.result.method == "broken"]
+    assert not row.rank and "nan.pt gives NaN" in " ".join(row.result.details["notes"])
+
+
 def test_a_library_architecture_sees_the_stated_normalisation(store):
     (pixels, labels), (test_pixels, test_labels) = images(20, 32, 4), images(8, 32, 4, 1)
     np.savez("data.npz", x_train=pixels, y_train=labels, x_test=test_pixels, y_test=test_labels)
