@@ -21,7 +21,7 @@ class Alone:
     model: nn.Module
     forget: TensorDataset
     retain: TensorDataset
-    task: Any
+    setup: Any
     classes: list[int]
     bounds: tuple[torch.Tensor, torch.Tensor]
     prepared: torch.Tensor | None = None
