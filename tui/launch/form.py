@@ -14,7 +14,6 @@ from textual.widgets import Input, Label, Static
 from engine.config.catalog import Catalog, MethodInfo, TaskInfo
 from engine.config.families import rules_of
 from engine.config.family_rules import Rules
-from engine.config.options import Option
 from engine.config.request import (
     CONVENTION,
     DRAW,
@@ -44,6 +43,7 @@ from tui.dialogs.picker import Choice
 from tui.dialogs.selector import Selector
 from tui.formatting.forecast import forecast_text
 from tui.formatting.text import plain
+from tui.launch.fields import device_field, metric_fields
 
 _RUN_OPTIONS = (SEED, DRAW, CONVENTION, PRECISION, KEEP_WEIGHTS)
 _OF_ENSEMBLES = [option.name for option in (MODELS, *ENSEMBLE_OPTIONS)]
@@ -82,9 +82,8 @@ class LaunchForm(Dialog[int]):
         ]
         self._usual_models = self._chosen_task.ensemble_size
         self._hide_what_does_not_apply()
-        devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
         hint = "auto takes the freest GPU" if catalog.gpus else "there is no GPU here"
-        self._device = Field("device", Selector("Device", [Choice(name, name) for name in devices], "auto"), hint)
+        self._device = device_field(catalog, hint)
         self._ray = Field("ray", text_input(cluster_setting()), "a Ray cluster's address; empty runs here")
         self._ray.display = bool(self._ray.value)
         self._metrics = Section(self._metric_fields(str(draft.run_options.get("metrics", "")).split(",")))
@@ -219,10 +218,7 @@ class LaunchForm(Dialog[int]):
 
     def _metric_fields(self, chosen: list[str]) -> list[Field]:
         metrics = [metric for metric in self._catalog.metrics_for(self._chosen_task) if "noise" not in metric.needs]
-        return [
-            option_field(Option(each.name, "bool", False, f"extra metric: {each.about}"), each.name in chosen)
-            for each in metrics
-        ]
+        return metric_fields(metrics, chosen)
 
     def _method_field(self, name: str) -> Field:
         methods = self._catalog.methods_for(self._chosen_task)

@@ -11,7 +11,6 @@ from textual.widgets import Input, Static
 
 from engine.config.catalog import Catalog, TaskInfo
 from engine.config.families import rules_of
-from engine.config.options import Option
 from engine.config.request import CONVENTION, PRECISION, Request
 from engine.config.score_request import make_score_request, named_paths
 from engine.config.task_options import ORIGINAL, RECIPE
@@ -25,6 +24,7 @@ from tui.dialogs.fields import LAUNCH_KEYS, Field, Section, option_field
 from tui.dialogs.picker import Choice
 from tui.dialogs.selector import Selector
 from tui.formatting.text import counted, plain, plain_lines
+from tui.launch.fields import device_field, metric_fields
 
 _UNLEARNED_HELP = "NAME=PATH, where PATH is a file, a folder or a glob. Another line appears for the next one"
 
@@ -53,9 +53,7 @@ class ScoreForm(Dialog[int]):
         self._unlearned = Section([_unlearned_field(pair) for pair in (*pairs, "")])
         self._metrics = Section(self._metric_fields(str(draft.run_options.get("metrics", "")).split(",")))
         self._precision = option_field(PRECISION, draft.run_options.get(PRECISION.name, PRECISION.default))
-        devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(len(catalog.gpus)))]
-        selector = Selector("Device", [Choice(name, name) for name in devices], "auto")
-        self._device = Field("device", selector, "auto takes the freest GPU, if there is one")
+        self._device = device_field(catalog, "auto takes the freest GPU, if there is one")
 
     def body(self) -> ComposeResult:
         what = self._task_field, self._forget, self._options, self._unlearned
@@ -120,11 +118,8 @@ class ScoreForm(Dialog[int]):
         return [option_field(option, values.get(option.name, option.default)) for option in options]
 
     def _metric_fields(self, chosen: list[str]) -> list[Field]:
-        return [
-            option_field(Option(each.name, "bool", False, f"extra metric: {each.about}"), each.name in chosen)
-            for each in self._catalog.metrics_for(self._chosen_task)
-            if each.is_on_request
-        ]
+        metrics = [each for each in self._catalog.metrics_for(self._chosen_task) if each.is_on_request]
+        return metric_fields(metrics, chosen)
 
     def _show_about(self) -> None:
         task, about = self._chosen_task, self._chosen_task.about
